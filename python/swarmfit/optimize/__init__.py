@@ -1,0 +1,1 @@
+"""The swarm, and `minimize` on top of it."""

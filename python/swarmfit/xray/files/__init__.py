@@ -1,0 +1,1 @@
+"""Reading and writing files. Arrays in and arrays out need none of this."""

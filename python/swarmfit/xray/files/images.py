@@ -1,0 +1,61 @@
+"""SimpleITK, which decodes all pixels, behind errors that name the file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from swarmfit._extras import needs_extra
+from swarmfit._output import PathLike
+
+_READERS = {
+    ".nii": "NiftiImageIO",
+    ".nrrd": "NrrdImageIO",
+    ".nhdr": "NrrdImageIO",
+    ".mha": "MetaImageIO",
+    ".mhd": "MetaImageIO",
+}
+
+
+def simple_itk() -> Any:
+    with needs_extra("xray"):
+        import SimpleITK
+    return SimpleITK
+
+
+def existing(path: PathLike) -> Path:
+    found = Path(path)
+    if not found.exists():
+        raise FileNotFoundError(f"{found}: no such file or folder")
+    return found
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Puts the file's name before any error, and ITK's pages of text into one line."""
+    itk = simple_itk()
+    shown = itk.ProcessObject.GetGlobalWarningDisplay()
+    itk.ProcessObject.SetGlobalWarningDisplay(False)
+    try:
+        yield
+    except RuntimeError as error:
+        last = str(error).strip().splitlines()[-1]
+        cause = re.sub(r"^.*(ERROR|\(0x\w+\)): ", "", last)
+        if "Unable to determine ImageIO" in str(error):
+            cause = "its format is unknown, or it is damaged"
+        raise ValueError(f"{path}: cannot be read: {cause}") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    finally:
+        itk.ProcessObject.SetGlobalWarningDisplay(shown)
+
+
+def open_header(path: Path) -> Any:
+    """A reader that knows the image's size, and has not yet read its pixels."""
+    reader = simple_itk().ImageFileReader()
+    reader.SetFileName(str(path))
+    # ITK picks these readers by lower-case endings alone.
+    reader.SetImageIO(_READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, ""))
+    reader.ReadImageInformation()
+    return reader

@@ -1,0 +1,76 @@
+"""X-rays from files."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmfit._arrays import Floats
+from swarmfit._output import PathLike
+from swarmfit.xray.camera import as_image_shape
+from swarmfit.xray.files.images import existing, open_header, reading, simple_itk
+
+MAX_FILE_PIXELS = 2**31
+
+
+def read_radiograph(path: PathLike, frame: int = 0) -> Floats:
+    """Reads an X-ray from DICOM, PNG, TIFF or JPEG, as float32 of shape (rows, columns).
+
+    Colour becomes grey, and MONOCHROME1 is inverted. `frame` picks one of a multi-frame file's.
+    """
+    frames = _read_file(existing(path))
+    if not -len(frames) <= frame < len(frames):
+        raise ValueError(f"{path}: there is no frame {frame}, only 0 to {len(frames) - 1}")
+    return _grey(frames[frame])
+
+
+def read_frames(path: PathLike) -> Iterator[Floats]:
+    """Each frame of a multi-frame file, or of a folder's images, in the order of their names.
+
+    Numbers in names count as numbers, so 2.png comes before 10.png. Other files are passed over.
+    """
+    for file in frame_files(path):
+        yield from map(_grey, _read_file(file))
+
+
+def frame_files(path: PathLike) -> list[Path]:
+    found = existing(path)
+    if not found.is_dir():
+        return [found]
+    files = [file for file in found.iterdir() if _is_image(file)]
+    if not files:
+        raise ValueError(f"{found}: there is no DICOM, PNG, TIFF or JPEG image in this folder")
+    return sorted(
+        files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(64), file.name.lower())
+    )
+
+
+def _is_image(file: Path) -> bool:
+    if not file.is_file() or file.name.startswith(".") or file.name.upper() == "DICOMDIR":
+        return False
+    if file.suffix.lower() in {".dcm", ".png", ".tif", ".tiff", ".jpg", ".jpeg"}:
+        return True
+    return simple_itk().ImageFileReader.GetImageIOFromFileName(str(file)) == "GDCMImageIO"
+
+
+def _read_file(path: Path) -> NDArray[Any]:
+    """The stored values, as (frames, rows, columns, channels)."""
+    with reading(path):
+        if path.is_dir():
+            raise ValueError("this is a folder, not an X-ray")
+        reader = open_header(path)
+        columns, rows, *frames = reader.GetSize()
+        as_image_shape((rows, columns))
+        if np.prod([rows, columns, *frames], dtype=float) > MAX_FILE_PIXELS:
+            raise ValueError(f"its frames are past the limit of {MAX_FILE_PIXELS:,} pixels in all")
+        image = reader.Execute()
+        channels = image.GetNumberOfComponentsPerPixel()
+        return simple_itk().GetArrayFromImage(image).reshape(-1, rows, columns, channels)
+
+
+def _grey(frame: NDArray[Any]) -> Floats:
+    colours = 3 if frame.shape[-1] >= 3 else 1  # any further channel is opacity
+    return frame[..., :colours].mean(axis=-1, dtype=np.float32)

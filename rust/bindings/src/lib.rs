@@ -1,0 +1,41 @@
+//! `swarmfit._native`: the only crate that sees Python.
+
+mod drr;
+mod errors;
+mod interrupt;
+mod settings;
+mod swarm;
+
+#[pyo3::pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::drr::{Projector, Target, reduce};
+    #[pymodule_export]
+    use crate::settings::Settings;
+    #[pymodule_export]
+    use crate::swarm::{Swarm, evaluate, study};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const PATCH: usize = swarmfit_drr::PATCH;
+
+    /// The SIMD level in use.
+    #[pyfunction]
+    fn simd_level() -> &'static str {
+        swarmfit_machine::simd_level().0
+    }
+
+    /// The SIMD levels that the processor has, the widest first.
+    #[pyfunction]
+    fn simd_levels() -> Vec<&'static str> {
+        swarmfit_machine::simd_levels().into_iter().map(|(name, _)| name).collect()
+    }
+
+    #[pyfunction]
+    fn thread_count() -> usize {
+        swarmfit_machine::thread_count()
+    }
+}

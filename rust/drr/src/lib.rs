@@ -1,0 +1,28 @@
+//! Digitally reconstructed radiographs (DRRs) of a volume, and their similarity to an X-ray.
+//!
+//! The projector is a perspective shear-warp. Rays are indexed by their two slopes against the
+//! volume's slices. On a regular grid of slopes (the *sheet*), each slice is seen merely scaled
+//! and shifted, so it is resampled with contiguous loads and no gathers. One warp then takes the
+//! sum of the slices from the sheet to the detector.
+
+mod projector;
+mod reduce;
+mod score;
+mod shear;
+mod stack;
+mod tile;
+mod warp;
+
+pub use projector::Projector;
+pub use reduce::{Window, reduce};
+pub use score::{Metric, PATCH, Target};
+pub use tile::Rays;
+
+/// Why a volume, camera or target cannot be used.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("the {0} does not have the stated shape, or is empty")]
+    Shape(&'static str),
+    #[error("the {0} holds NaN or infinite values")]
+    NotFinite(&'static str),
+}

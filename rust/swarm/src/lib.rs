@@ -1,0 +1,33 @@
+//! A particle swarm engine: one velocity rule, generic over `f32` and `f64`, driven by ask and
+//! tell or by a built-in function.
+//!
+//! ```
+//! use swarmfit_swarm::{Function, Settings, Strategy, Swarm};
+//!
+//! let settings = Settings::new(vec![(-5.0, 5.0); 3], Strategy::constriction(), 40, 200);
+//! let mut swarm = Swarm::<f64>::new(&settings, 0)?;
+//! swarm.run(Function::Sphere, u64::MAX);
+//! assert!(swarm.best_value() < 1e-9);
+//! # Ok::<(), swarmfit_swarm::Error>(())
+//! ```
+
+mod error;
+mod flight;
+mod flock;
+mod functions;
+mod layout;
+mod random;
+mod real;
+mod settings;
+mod strategy;
+mod study;
+mod swarm;
+
+pub use error::Error;
+pub use functions::Function;
+pub use random::Stream;
+pub use real::Real;
+pub use settings::Settings;
+pub use strategy::{Boundary, Draws, Inertia, Schedule, Strategy};
+pub use study::study;
+pub use swarm::{Snapshot, Swarm};

@@ -1,0 +1,43 @@
+//! Random numbers as a function of (seed, iteration, counter), so that no order of work,
+//! and thus no number of threads, can change them.
+
+use fearless_simd::prelude::*;
+
+const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+const WEYL: u32 = 0x9E37_79B9;
+// The multipliers of Wellons' two-round 32-bit mixer.
+const FIRST: u32 = 0x21F0_AAAD;
+const SECOND: u32 = 0x735A_2D97;
+
+/// SplitMix64's output number `counter`.
+fn split_mix(seed: u64, counter: u64) -> u64 {
+    let mut z = seed.wrapping_add(counter.wrapping_add(1).wrapping_mul(GOLDEN));
+    z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    z ^ (z >> 31)
+}
+
+/// The random numbers of one iteration.
+#[derive(Clone, Copy)]
+pub struct Stream(u64);
+
+impl Stream {
+    pub fn new(seed: u64, iteration: u64) -> Self {
+        Self(split_mix(split_mix(seed, 0), iteration))
+    }
+
+    /// A number in [0, 1) with all 53 bits, for starting positions.
+    pub fn fine(self, counter: u64) -> f64 {
+        (split_mix(self.0, counter) >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// 32 random bits for each lane's counter. Only AVX-512 multiplies wider lanes.
+    #[inline(always)]
+    pub fn bits<S: Simd>(self, counters: S::u32s) -> S::u32s {
+        let mut z = counters * WEYL + self.0 as u32;
+        z = (z ^ (z >> 16)) * FIRST;
+        // The key's other half goes in here, or two streams would be shifted copies of each other.
+        z = (z ^ (z >> 15) ^ (self.0 >> 32) as u32) * SECOND;
+        z ^ (z >> 15)
+    }
+}

@@ -1,0 +1,250 @@
+//! One run: its budget, its leader, and the order of moving and evaluating.
+
+use swarmfit_machine::with_threads;
+
+use crate::error::expect_count;
+use crate::flight::{Flight, Space};
+use crate::flock::{Flock, Sweep, Values};
+use crate::functions::Objective;
+use crate::layout::{Aligned, Layout};
+use crate::{Error, Function, Real, Settings, Stream};
+
+/// A swarm. Between calls, either some particles wait for values or the run is over.
+pub struct Swarm<T> {
+    settings: Settings,
+    seed: u64,
+    layout: Layout,
+    space: Space<T>,
+    flock: Flock<T>,
+    leader: usize,
+    /// A copy of the leader's best, which every thread reads while the bests are written.
+    leader_best: Aligned<T>,
+    iteration: u64,
+    evaluations: u64,
+}
+
+/// All that changes in a run, in an order that does not depend on the processor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot<T> {
+    /// Positions, velocities and personal bests, each particle after particle.
+    pub arrays: [Vec<T>; 3],
+    pub best_values: Vec<T>,
+    pub waiting: Vec<usize>,
+    pub leader: usize,
+    pub iteration: u64,
+    pub evaluations: u64,
+}
+
+impl<T: Real> Swarm<T> {
+    /// A swarm at rest, spread uniformly over the box.
+    pub fn new(settings: &Settings, seed: u64) -> Result<Self, Error> {
+        settings.check::<T>()?;
+        let dimensions = settings.bounds.len();
+        let layout = Layout::new::<T>(settings.level, settings.particles, dimensions);
+        let space = Space::new(&settings.bounds, layout)?;
+        let mut flock = Flock::new(layout)?;
+        let [positions, _, bests] = flock.arrays_mut();
+        let stream = Stream::new(seed, 0);
+        for particle in 0..settings.particles {
+            let point = settings.bounds.iter().enumerate().map(|(dimension, (low, high))| {
+                let index = particle * dimensions + dimension;
+                let guess = settings.guesses.get(index).copied();
+                let x = guess.unwrap_or_else(|| low + (high - low) * stream.fine(index as u64));
+                space.nearest(dimension, x)
+            });
+            layout.write(positions, particle, point);
+        }
+        bests.copy_from_slice(positions);
+        let mut swarm = Self {
+            settings: settings.clone(),
+            seed,
+            layout,
+            space,
+            flock,
+            leader: 0,
+            leader_best: Aligned::zeros(layout.padded_dimensions())?,
+            iteration: 0,
+            evaluations: 0,
+        };
+        swarm.follow(0);
+        swarm.keep_to_budget();
+        Ok(swarm)
+    }
+
+    pub fn dimensions(&self) -> usize {
+        self.layout.dimensions
+    }
+
+    pub fn particles(&self) -> usize {
+        self.layout.particles
+    }
+
+    /// Moves made so far.
+    pub fn iteration(&self) -> u64 {
+        self.iteration
+    }
+
+    pub fn evaluations(&self) -> u64 {
+        self.evaluations
+    }
+
+    /// The lowest value so far: infinite until there is a lower one.
+    pub fn best_value(&self) -> T {
+        self.flock.best_values[self.leader]
+    }
+
+    pub fn best_position(&self) -> &[T] {
+        &self.leader_best[..self.dimensions()]
+    }
+
+    /// How many points need a value: at least one, until the run is over.
+    pub fn waiting(&self) -> usize {
+        self.flock.waiting_count()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.flock.waiting.iter().all(|&bits| bits == 0)
+    }
+
+    /// Writes the [`Self::waiting`] points, one after another.
+    pub fn ask(&self, points: &mut [T]) {
+        let [positions, ..] = self.flock.arrays();
+        let mut points = points.chunks_exact_mut(self.dimensions());
+        self.flock.waiting_particles().for_each(|particle| {
+            if let Some(point) = points.next() {
+                self.layout.read(positions, particle, point);
+            }
+        });
+    }
+
+    /// Takes the values of the points last asked for, and moves on. NaN ranks worst.
+    pub fn tell(&mut self, values: &[T]) -> Result<(), Error> {
+        if self.is_done() {
+            return Err(Error::Finished);
+        }
+        expect_count("values", self.waiting(), values.len())?;
+        let mut spread = vec![T::default(); self.flock.best_values.len()];
+        self.flock.waiting_particles().enumerate().for_each(|(index, particle)| {
+            spread[particle] = values[index];
+        });
+        self.sweep(false, Values::Given(&spread));
+        self.move_until_asking();
+        Ok(())
+    }
+
+    /// Minimizes `function` for `iterations` more iterations, or to the end of the run.
+    pub fn run(&mut self, function: Function, iterations: u64) {
+        if self.flock.is_large() {
+            // Entered once, the pool stays awake between iterations.
+            with_threads(|| self.run_here(function, iterations));
+        } else {
+            self.run_here(function, iterations);
+        }
+    }
+
+    /// As many iterations as [`Self::run`] does in some milliseconds.
+    pub fn brief_iterations(&self) -> u64 {
+        ((1 << 25) / (self.layout.len() + 256)).max(1) as u64
+    }
+
+    fn run_here(&mut self, function: Function, iterations: u64) {
+        let objective = Objective::new(function, self.layout);
+        let values = Values::Native(&objective);
+        let last = self.iteration.saturating_add(iterations);
+        self.sweep(false, values);
+        while self.can_move() && self.iteration + 1 < last {
+            if self.evaluations_left() >= self.particles() as u64 {
+                self.sweep(true, values);
+            } else {
+                self.sweep(true, Values::Later);
+                self.keep_to_budget();
+                self.sweep(false, values);
+            }
+        }
+        self.move_until_asking();
+    }
+
+    fn evaluations_left(&self) -> u64 {
+        self.settings.max_evaluations.saturating_sub(self.evaluations)
+    }
+
+    fn can_move(&self) -> bool {
+        self.iteration < self.settings.iterations && self.evaluations_left() > 0
+    }
+
+    fn keep_to_budget(&mut self) {
+        if self.evaluations_left() < self.particles() as u64 {
+            self.flock.limit_waiting(self.evaluations_left() as usize);
+        }
+    }
+
+    /// Moves once, and again while every particle is outside the box.
+    fn move_until_asking(&mut self) {
+        while self.is_done() && self.can_move() {
+            self.sweep(true, Values::Later);
+        }
+        self.keep_to_budget();
+    }
+
+    fn sweep(&mut self, moving: bool, values: Values<T>) {
+        self.iteration += u64::from(moving);
+        let record = self.best_value();
+        let Self { settings, layout, space, leader_best, seed, iteration, flock, .. } = self;
+        let flight =
+            moving.then(|| Flight::new(settings, *layout, space, leader_best, *seed, *iteration));
+        let tally =
+            flock.sweep(Sweep { level: settings.level, flight: flight.as_ref(), values, record });
+        self.evaluations += tally.evaluations;
+        if let Some(leader) = tally.new_leader {
+            self.follow(leader);
+        }
+    }
+
+    fn follow(&mut self, leader: usize) {
+        self.leader = leader;
+        let [.., bests] = self.flock.arrays();
+        self.layout.read(bests, leader, &mut self.leader_best);
+    }
+
+    pub fn snapshot(&self) -> Snapshot<T> {
+        let arrays = self.flock.arrays().map(|array| {
+            let mut points = vec![T::default(); self.particles() * self.dimensions()];
+            for (particle, point) in points.chunks_mut(self.dimensions()).enumerate() {
+                self.layout.read(array, particle, point);
+            }
+            points
+        });
+        Snapshot {
+            arrays,
+            best_values: self.flock.best_values[..self.particles()].to_vec(),
+            waiting: self.flock.waiting_particles().collect(),
+            leader: self.leader,
+            iteration: self.iteration,
+            evaluations: self.evaluations,
+        }
+    }
+
+    /// Continues from a snapshot of a swarm with the same settings and seed.
+    pub fn restore(&mut self, snapshot: &Snapshot<T>) -> Result<(), Error> {
+        let layout @ Layout { particles, dimensions, width, .. } = self.layout;
+        let fits = snapshot.arrays.iter().all(|array| array.len() == particles * dimensions)
+            && snapshot.best_values.len() == particles
+            && snapshot.waiting.iter().chain([&snapshot.leader]).all(|&index| index < particles);
+        if !fits {
+            return Err(Error::DamagedSnapshot);
+        }
+        for (array, points) in self.flock.arrays_mut().into_iter().zip(&snapshot.arrays) {
+            for (particle, point) in points.chunks(dimensions).enumerate() {
+                layout.write(array, particle, point.iter().copied());
+            }
+        }
+        self.flock.best_values[..particles].copy_from_slice(&snapshot.best_values);
+        self.flock.waiting.fill(0);
+        for particle in &snapshot.waiting {
+            self.flock.waiting[particle / width] |= 1 << (particle % width);
+        }
+        (self.iteration, self.evaluations) = (snapshot.iteration, snapshot.evaluations);
+        self.follow(snapshot.leader);
+        Ok(())
+    }
+}
