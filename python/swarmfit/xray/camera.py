@@ -32,6 +32,15 @@ def as_finite(name: str, array: ArrayLike, shape: tuple[int, ...]) -> Floats:
     return values
 
 
+def facing(matrices: Floats, point: Floats) -> Floats:
+    """Camera matrices, scaled so that their last row gives depth, which is positive at `point`.
+
+    P and −P are one camera, so only what is imaged can tell its front from its back.
+    """
+    scale = np.hypot.reduce(matrices[..., 2, :3], axis=-1)
+    return matrices / np.copysign(scale, matrices[..., 2, :] @ [*point, 1.0])[..., None, None]
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     """An X-ray source and its detector.
@@ -67,15 +76,6 @@ class Camera:
         """The (column, row) of each 3-D point."""
         projected = np.asarray(points, dtype=float) @ self.matrix[:, :3].T + self.matrix[:, 3]
         return projected[..., :2] / projected[..., 2:]
-
-    def facing(self, point: Floats) -> "Camera":
-        """The same camera, scaled so that the matrix's last row gives depth, positive at `point`.
-
-        P and −P are one camera, so only what is imaged can tell its front from its back.
-        """
-        depth = self.matrix[2] / np.abs(self.matrix[2, :3]).max()
-        scale = np.abs(self.matrix[2, :3]).max() * np.linalg.norm(depth[:3])
-        return Camera(self.matrix / np.copysign(scale, depth @ [*point, 1.0]), self.shape)
 
     def moved(self, world_from_ct: Floats) -> "Camera":
         """The camera in the coordinates of a CT that lies at `world_from_ct`."""

@@ -4,21 +4,18 @@ import itertools
 
 import numpy as np
 
-from swarmfit.xray.camera import Camera
+from swarmfit._arrays import Floats
 from swarmfit.xray.volume import Grid
 
 _PAIRS = np.array(list(itertools.combinations(range(7), 2)))
 
 
-def require_in_sight(volume: Grid, cameras: list[Camera]) -> None:
-    """Raises if the beam of one of `cameras`, which face the volume, does not touch its box."""
-    inverses = np.linalg.inv([camera.matrix[:, :3] for camera in cameras])
-    sources = -inverses @ np.array([camera.matrix[:, 3:] for camera in cameras])
-    outlines = [
-        [[-0.5, -0.5, columns - 0.5, columns - 0.5], [-0.5, rows - 0.5] * 2, [1.0] * 4]
-        for rows, columns in (camera.shape for camera in cameras)
-    ]
-    beams = inverses @ np.array(outlines)
+def require_in_sight(volume: Grid, matrices: Floats, shape: tuple[int, int]) -> None:
+    """Raises if the beam of one of the cameras, which face the volume, does not touch its box."""
+    inverses = np.linalg.inv(matrices[:, :, :3])
+    sources = -inverses @ matrices[:, :, 3:]
+    bottom, right = shape[0] - 0.5, shape[1] - 0.5
+    beams = inverses @ np.array([[-0.5, -0.5, right, right], [-0.5, bottom] * 2, [1.0] * 4])
     # Two convex bodies are apart if a plane along two of their edges lies between them.
     box_edges = np.broadcast_to(volume.world_from_index[:3, :3], inverses.shape)
     edges = np.concatenate([beams, box_edges], axis=2).swapaxes(1, 2)
@@ -30,7 +27,7 @@ def require_in_sight(volume: Grid, cameras: list[Camera]) -> None:
         (beam_sides.max(axis=2) < 1e-12) & (box_sides.min(axis=2) > 0)
     )
     for index in np.flatnonzero(apart.any(axis=1)):
-        name = "the camera" if len(cameras) == 1 else f"camera {index}"
+        name = "the camera" if len(matrices) == 1 else f"camera {index}"
         x, y, z = volume.center
         raise ValueError(
             f"{name} misses the CT, whose centre is at ({x:.0f}, {y:.0f}, {z:.0f}):"

@@ -13,7 +13,10 @@ pub fn from_swarm(error: swarmfit_swarm::Error) -> PyErr {
 }
 
 pub fn from_drr(error: swarmfit_drr::Error) -> PyErr {
-    PyValueError::new_err(error.to_string())
+    match error {
+        swarmfit_drr::Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
+        _ => PyValueError::new_err(error.to_string()),
+    }
 }
 
 /// The choice called `name`, or an error that lists the names.

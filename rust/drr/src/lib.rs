@@ -25,4 +25,12 @@ pub enum Error {
     Shape(&'static str),
     #[error("the {0} holds NaN or infinite values")]
     NotFinite(&'static str),
+    #[error("no memory for a volume of {0} bytes")]
+    OutOfMemory(usize),
+}
+
+impl From<swarmfit_machine::OutOfMemory> for Error {
+    fn from(error: swarmfit_machine::OutOfMemory) -> Self {
+        Self::OutOfMemory(error.0)
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 use rayon::prelude::*;
-use swarmfit_machine::with_threads;
+use swarmfit_machine::{Buffer, with_threads};
 
 use crate::shear::{Shear, WEIGHT_SUM};
 use crate::stack::{Axes, Stack};
@@ -16,9 +16,13 @@ use crate::{Error, Rays, Target};
 /// Rows of an image that are one task.
 const BAND: usize = 256;
 /// The fewest samples across the volume for an image that is handed out.
-const IMAGE_DETAIL: f64 = 256.0;
+const IMAGE_DETAIL: f64 = 128.0;
 /// For a score the volume is reduced to the pixels' size, so one sample a pixel is enough.
 const SCORE_DETAIL: f64 = 1.0;
+/// Sheets that are summed side by side, so that a large volume comes from memory once for all.
+const TOGETHER: usize = 8;
+/// Voxels that each of them adds in its turn: few enough to stay in a cache.
+const TURN: usize = 1 << 18;
 const CHUNK: usize = 1 << 16;
 
 /// Line integrals through a volume that is interpolated linearly, and is zero outside.
@@ -26,7 +30,7 @@ pub struct Projector {
     level: Level,
     shape: [usize; 3],
     world_from_index: [[f64; 3]; 3],
-    voxels: Vec<i16>,
+    voxels: Buffer<i16>,
     /// The attenuation of a voxel whose value is 1.
     quantum: f32,
     /// One for each axis, made when a view first needs it.
@@ -41,7 +45,7 @@ struct Band<'a> {
 }
 
 struct Workspace<S: Simd> {
-    shear: Shear<S>,
+    shears: Vec<Shear<S>>,
     warp: Warp<S>,
     sums: Vec<f32>,
 }
@@ -68,7 +72,7 @@ impl Projector {
                 return Err(Error::NotFinite("volume"));
             }
             let quantum = (largest / f32::from(i16::MAX)).max(f32::MIN_POSITIVE);
-            let mut voxels = vec![0; attenuation.len()];
+            let mut voxels = Buffer::zeros(attenuation.len())?;
             voxels.par_chunks_mut(CHUNK).zip(chunks).for_each(|(voxels, chunk)| {
                 dispatch!(level, _ => quantize(chunk, quantum.recip(), voxels));
             });
@@ -96,7 +100,8 @@ impl Projector {
             let mut work: Vec<_> = bands.iter().zip(outputs).collect();
             let share = share_of(work.len());
             work.par_chunks_mut(share).for_each(|work| {
-                dispatch!(self.level, simd => self.render_bands(simd, work, columns));
+                work.iter_mut().for_each(|(_, lines)| lines.fill(0.0));
+                dispatch!(self.level, simd => self.draw(simd, &mut Workspace::new(), work, columns, IMAGE_DETAIL));
             });
             Ok(())
         })
@@ -139,8 +144,7 @@ impl Projector {
                         let _ = self.stacks[axis].set(Stack::new(
                             &self.voxels,
                             self.shape,
-                            self.axes(axis),
-                        ));
+                            self.axes(axis))?);
                     }
                 }
                 planned.push(band);
@@ -162,63 +166,69 @@ impl Projector {
     }
 
     #[inline(always)]
-    fn render_bands<S: Simd>(&self, simd: S, work: &mut [(&Band, &mut [f32])], width: usize) {
-        let mut workspace = Workspace::new();
-        for (band, lines) in work {
-            self.draw(simd, &mut workspace, band, IMAGE_DETAIL, lines, width);
-        }
-    }
-
-    #[inline(always)]
     fn score_images<S: Simd>(&self, simd: S, bands: &[Band], target: &Target, scores: &mut [f32]) {
         let [rows, columns] = target.shape();
-        let (mut workspace, mut image) = (Workspace::new(), vec![0.0; rows * columns]);
-        for (band, score) in bands.iter().zip(scores) {
-            self.draw(simd, &mut workspace, band, SCORE_DETAIL, &mut image, columns);
-            *score = target.score_with(simd, &image);
+        let together = if self.voxels.len() > TURN { TOGETHER.min(bands.len()) } else { 1 };
+        let (mut workspace, mut images) = (Workspace::new(), vec![0.0; together * rows * columns]);
+        for (bands, scores) in bands.chunks(together).zip(scores.chunks_mut(together)) {
+            images.fill(0.0);
+            let mut work: Vec<_> = bands.iter().zip(images.chunks_mut(rows * columns)).collect();
+            self.draw(simd, &mut workspace, &mut work, columns, SCORE_DETAIL);
+            for ((_, image), score) in work.iter().zip(scores) {
+                *score = target.score_with(simd, image);
+            }
         }
     }
 
-    fn draw<S: Simd>(
-        &self,
-        simd: S,
-        workspace: &mut Workspace<S>,
-        band: &Band,
-        detail: f64,
-        lines: &mut [f32],
-        width: usize,
-    ) {
-        lines.fill(0.0);
-        for tile in &band.tiles {
-            let (rays, axes) = (band.rays, self.axes(tile.axis));
-            let Some(sheet) = &Sheet::new(rays, tile, axes, self.shape, detail) else { continue };
-            let stack = self.stacks[tile.axis].get().expect("`plan` made the stack");
-            let Workspace { shear, warp, sums } = workspace;
-            let pitch = simd.vectorize(
-                #[inline(always)]
-                || shear.sum(simd, stack, sheet, sums),
-            );
-            let (unit, world_from_index) = (self.quantum / WEIGHT_SUM, self.world_from_index);
-            let summed = Summed { rays, tile, axes, sheet, sums, pitch, unit, world_from_index };
-            let lines =
-                &mut lines[(tile.rows.start - band.first_row) * width..][..tile.rows.len() * width];
-            simd.vectorize(
-                #[inline(always)]
-                || warp.apply(simd, &summed, lines, width),
-            );
+    /// Writes the pixels of each band whose rays may meet the volume.
+    fn draw<S: Simd>(&self, simd: S, workspace: &mut Workspace<S>, work: &mut [(&Band, &mut [f32])], width: usize, detail: f64) {
+        let Workspace { shears, warp, sums } = workspace;
+        let mut sheets = Vec::new();
+        for (index, &(band, _)) in work.iter().enumerate() {
+            for tile in &band.tiles {
+                let stack = self.stacks[tile.axis].get().expect("`plan` made the stack");
+                let sheet = Sheet::new(band.rays, tile, self.axes(tile.axis), self.shape, detail);
+                sheets.extend(sheet.map(|sheet| (index, tile, stack, sheet)));
+            }
+        }
+        sheets.sort_by_key(|(_, tile, ..)| tile.axis);
+        for sheets in sheets.chunk_by(|a, b| a.1.axis == b.1.axis).flat_map(|alike| alike.chunks(TOGETHER)) {
+            let (_, &Tile { axis, .. }, stack, _) = sheets[0];
+            let turn = (TURN / (stack.rows * stack.columns)).max(1);
+            simd.vectorize(#[inline(always)] || {
+                for (shear, (.., sheet)) in shears.iter_mut().zip(sheets) {
+                    shear.start(simd, stack, sheet);
+                }
+                for first in (0..self.shape[axis]).step_by(turn) {
+                    for (shear, (.., sheet)) in shears.iter_mut().zip(sheets) {
+                        shear.add_until(simd, stack, sheet, first + turn);
+                    }
+                }
+            });
+            for (shear, &(index, tile, _, ref sheet)) in shears.iter().zip(sheets) {
+                let (Band { rays, first_row, .. }, lines) = &mut work[index];
+                let lines = &mut lines[(tile.rows.start - first_row) * width..][..tile.rows.len() * width];
+                let (unit, world_from_index, axes) = (self.quantum / WEIGHT_SUM, self.world_from_index, self.axes(axis));
+                simd.vectorize(#[inline(always)] || {
+                    let pitch = shear.finish(sheet, sums);
+                    let summed = Summed { rays, tile, axes, sheet, sums, pitch, unit, world_from_index };
+                    warp.apply(simd, &summed, lines, width);
+                });
+            }
         }
     }
 }
 
 impl<S: Simd> Workspace<S> {
     fn new() -> Self {
-        Self { shear: Shear::new(), warp: Warp::new(), sums: Vec::new() }
+        Self { shears: (0..TOGETHER).map(|_| Shear::new()).collect(), warp: Warp::new(), sums: Vec::new() }
     }
 }
 
 /// Items in one task: few enough to balance the threads, and enough to reuse a workspace.
 fn share_of(items: usize) -> usize {
-    (items / (8 * rayon::current_num_threads())).max(1)
+    let threads = rayon::current_num_threads();
+    (items / (8 * threads)).max(items.div_ceil(2 * threads).min(TOGETHER)).max(1)
 }
 
 /// The bits of the largest magnitude, which order as integers do, with NaN on top.

@@ -12,8 +12,9 @@ pub(crate) const WEIGHT_SUM: f32 = 4096.0;
 /// How far, in voxels, a slice may move so that it can share the rows of its neighbours.
 const ROW_TOLERANCE: f64 = 0.2;
 
-/// Working memory, kept from one sheet to the next.
+/// A sum under way. Its memory is kept from one sheet to the next.
 pub(crate) struct Shear<S: Simd> {
+    next_slice: usize,
     /// The sums, in strips one vector wide.
     strips: Vec<S::f32s>,
     rows_needed: Vec<Range<usize>>,
@@ -26,8 +27,7 @@ pub(crate) struct Shear<S: Simd> {
 
 impl<S: Simd> Shear<S> {
     pub fn new() -> Self {
-        Self {
-            strips: vec![],
+        Self { next_slice: 0, strips: vec![],
             rows_needed: vec![],
             above: vec![],
             below_share: vec![],
@@ -35,9 +35,9 @@ impl<S: Simd> Shear<S> {
         }
     }
 
-    /// Writes the sums to `out` row after row, and returns the length of a row.
     #[inline(always)]
-    pub fn sum(&mut self, simd: S, stack: &Stack, sheet: &Sheet, out: &mut Vec<f32>) -> usize {
+    pub fn start(&mut self, simd: S, stack: &Stack, sheet: &Sheet) {
+        self.next_slice = sheet.slices.start;
         let lanes = S::f32s::LEN;
         let (rows, strips) = (sheet.rows.count, sheet.columns.count.div_ceil(lanes));
         let zero = S::f32s::splat(simd, 0.0);
@@ -49,18 +49,28 @@ impl<S: Simd> Shear<S> {
         self.rows_needed.clear();
         self.rows_needed
             .extend((0..strips).map(|strip| sheet.rows_needed(strip * lanes..(strip + 1) * lanes)));
+    }
 
+    /// Adds the slabs that start before the slice `end`.
+    #[inline(always)]
+    pub fn add_until(&mut self, simd: S, stack: &Stack, sheet: &Sheet, end: usize) {
         // Rays cross the rows of a thick-sliced CT slowly, so a slab of slices can share one pass.
         let thickest = 1.0 + 2.0 * ROW_TOLERANCE / sheet.rows.steepest();
-        let mut slice = sheet.slices.start;
-        while slice < sheet.slices.end {
-            slice += match (thickest as usize).min(sheet.slices.end - slice) {
+        while self.next_slice < end.min(sheet.slices.end) {
+            let slice = self.next_slice;
+            self.next_slice += match (thickest as usize).min(sheet.slices.end - slice) {
                 4.. => self.add_slab::<4>(simd, stack, sheet, slice),
                 2.. => self.add_slab::<2>(simd, stack, sheet, slice),
                 _ => self.add_slab::<1>(simd, stack, sheet, slice),
             };
         }
+    }
 
+    /// Writes the sums to `out` row after row, and returns the length of a row.
+    #[inline(always)]
+    pub fn finish(&self, sheet: &Sheet, out: &mut Vec<f32>) -> usize {
+        let lanes = S::f32s::LEN;
+        let (rows, strips) = (sheet.rows.count, sheet.columns.count.div_ceil(lanes));
         let pitch = strips * lanes;
         out.resize(rows * pitch, 0.0);
         for (index, strip) in self.strips.chunks_exact(rows).enumerate() {

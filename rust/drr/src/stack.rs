@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
+use swarmfit_machine::{Buffer, OutOfMemory};
 
 /// The most voxels that one vector load reads.
 const OVERREAD: usize = 32;
@@ -33,18 +34,18 @@ impl Occupied {
 
 pub(crate) struct Stack {
     /// Each row has a zero before it and after it, so column c lies at c + 1.
-    pub voxels: Vec<i16>,
+    pub voxels: Buffer<i16>,
     pub rows: usize,
     pub columns: usize,
     pub occupied: Vec<Option<Occupied>>,
 }
 
 impl Stack {
-    pub fn new(volume: &[i16], shape: [usize; 3], axes: Axes) -> Self {
+    pub fn new(volume: &[i16], shape: [usize; 3], axes: Axes) -> Result<Self, OutOfMemory> {
         let [slices, rows, columns] = axes.map(|axis| shape[axis]);
         let strides = axes.map(|axis| [shape[1] * shape[2], shape[2], 1][axis]);
         let (pitch, slice_len) = (columns + 2, rows * (columns + 2));
-        let mut voxels = vec![0; slices * slice_len + OVERREAD];
+        let mut voxels = Buffer::zeros(slices * slice_len + OVERREAD)?;
         let bundles = voxels[..slices * slice_len].par_chunks_mut(BUNDLE * slice_len);
         bundles.enumerate().for_each(|(bundle, packed)| {
             for row in 0..rows {
@@ -61,7 +62,7 @@ impl Stack {
         });
         let occupied =
             voxels.par_chunks(slice_len).take(slices).map(|slice| occupied(slice, pitch));
-        Self { occupied: occupied.collect(), voxels, rows, columns }
+        Ok(Self { occupied: occupied.collect(), voxels, rows, columns })
     }
 
     pub fn pitch(&self) -> usize {

@@ -1,8 +1,11 @@
-//! The SIMD level and the threads that swarmfit's kernels run on.
+//! The SIMD level, threads and memory that swarmfit's kernels run on.
+
+mod memory;
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 pub use fearless_simd::Level;
+pub use memory::{Buffer, OutOfMemory, Pod};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// Every SIMD level that this processor has, by name, the widest first.

@@ -32,3 +32,9 @@ pub enum Error {
 pub(crate) fn expect_count(what: &'static str, expected: usize, found: usize) -> Result<(), Error> {
     if expected == found { Ok(()) } else { Err(Error::Count { what, expected, found }) }
 }
+
+impl From<swarmfit_machine::OutOfMemory> for Error {
+    fn from(error: swarmfit_machine::OutOfMemory) -> Self {
+        Self::OutOfMemory(error.0)
+    }
+}

@@ -3,22 +3,23 @@
 use std::f64::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
+use swarmfit_machine::Buffer;
 
-use crate::layout::{Aligned, Layout};
+use crate::layout::Layout;
 use crate::real::{Mask, Vector, exp2, splat};
 use crate::{Boundary, Draws, Error, Inertia, Real, Settings, Stream};
 
 /// The box, with a number for each padded dimension.
 pub(crate) struct Space<T> {
-    pub low: Aligned<T>,
-    pub high: Aligned<T>,
+    pub low: Buffer<T>,
+    pub high: Buffer<T>,
 }
 
 impl<T: Real> Space<T> {
     /// Rounds inwards, so that no `f32` point lies outside the bounds as they were given.
     pub fn new(bounds: &[(f64, f64)], layout: Layout) -> Result<Self, Error> {
-        let mut low = Aligned::zeros(layout.padded_dimensions())?;
-        let mut high = Aligned::zeros(layout.padded_dimensions())?;
+        let mut low = Buffer::zeros(layout.padded_dimensions())?;
+        let mut high = Buffer::zeros(layout.padded_dimensions())?;
         for (dimension, &(from, to)) in bounds.iter().enumerate() {
             let inner = (T::at_least(from), -T::at_least(-to));
             (low[dimension], high[dimension]) =

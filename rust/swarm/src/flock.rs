@@ -2,11 +2,11 @@
 
 use fearless_simd::{Level, dispatch, prelude::*};
 use rayon::prelude::*;
-use swarmfit_machine::with_threads;
+use swarmfit_machine::{Buffer, with_threads};
 
 use crate::flight::{Flight, Stretch};
 use crate::functions::Objective;
-use crate::layout::{Aligned, Layout};
+use crate::layout::Layout;
 use crate::real::{Mask, Vector};
 use crate::{Error, Real};
 
@@ -52,16 +52,16 @@ impl<T: Real> Tally<T> {
 pub(crate) struct Flock<T> {
     layout: Layout,
     /// Positions, velocities and personal bests: one allocation, which fails at once if too large.
-    arrays: Aligned<T>,
-    pub best_values: Aligned<T>,
+    arrays: Buffer<T>,
+    pub best_values: Buffer<T>,
     /// For each group, a bit for each particle that needs a value.
     pub waiting: Vec<u32>,
 }
 
 impl<T: Real> Flock<T> {
     pub fn new(layout: Layout) -> Result<Self, Error> {
-        let arrays = Aligned::zeros(3 * layout.len())?;
-        let mut best_values = Aligned::zeros(layout.groups() * layout.width)?;
+        let arrays = Buffer::zeros(3 * layout.len())?;
+        let mut best_values = Buffer::zeros(layout.groups() * layout.width)?;
         best_values.fill(T::of(f64::INFINITY));
         let waiting = (0..layout.groups()).map(|group| layout.occupied(group)).collect();
         Ok(Self { layout, arrays, best_values, waiting })

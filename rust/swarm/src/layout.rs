@@ -1,15 +1,13 @@
 //! Where each coordinate of each particle lies in memory.
 
-use std::ops::{Deref, DerefMut};
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
 use crate::real::Vector;
-use crate::{Error, Real};
+use crate::Real;
 
 /// From this many dimensions on, one particle fills vectors well by itself.
 const ROW_DIMENSIONS: usize = 48;
-const CACHE_LINE: usize = 64;
 
 /// Particles are stored in groups, each a whole number of vectors long.
 ///
@@ -78,34 +76,3 @@ impl Layout {
     }
 }
 
-/// Zeroed numbers that start on a cache line.
-pub(crate) struct Aligned<T> {
-    storage: Vec<T>,
-    start: usize,
-}
-
-impl<T: Real> Aligned<T> {
-    pub fn zeros(len: usize) -> Result<Self, Error> {
-        let mut storage = Vec::<T>::new();
-        storage
-            .try_reserve_exact(len + CACHE_LINE)
-            .map_err(|_| Error::OutOfMemory(len * size_of::<T>()))?;
-        let start = storage.as_ptr().align_offset(CACHE_LINE);
-        storage.resize(start + len, T::default());
-        Ok(Self { storage, start })
-    }
-}
-
-impl<T> Deref for Aligned<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.storage[self.start..]
-    }
-}
-
-impl<T> DerefMut for Aligned<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.storage[self.start..]
-    }
-}

@@ -1,12 +1,12 @@
 //! One run: its budget, its leader, and the order of moving and evaluating.
 
-use swarmfit_machine::with_threads;
+use swarmfit_machine::{Buffer, with_threads};
 
 use crate::error::expect_count;
 use crate::flight::{Flight, Space};
 use crate::flock::{Flock, Sweep, Values};
 use crate::functions::Objective;
-use crate::layout::{Aligned, Layout};
+use crate::layout::Layout;
 use crate::{Error, Function, Real, Settings, Stream};
 
 /// A swarm. Between calls, either some particles wait for values or the run is over.
@@ -18,7 +18,7 @@ pub struct Swarm<T> {
     flock: Flock<T>,
     leader: usize,
     /// A copy of the leader's best, which every thread reads while the bests are written.
-    leader_best: Aligned<T>,
+    leader_best: Buffer<T>,
     iteration: u64,
     evaluations: u64,
 }
@@ -62,7 +62,7 @@ impl<T: Real> Swarm<T> {
             space,
             flock,
             leader: 0,
-            leader_best: Aligned::zeros(layout.padded_dimensions())?,
+            leader_best: Buffer::zeros(layout.padded_dimensions())?,
             iteration: 0,
             evaluations: 0,
         };
