@@ -3,3 +3,7 @@ from swarmfit.xray.render import render
 from swarmfit.xray.volume import Volume
 from swarmfit.xray.files.volumes import read_volume
 from swarmfit.xray.files.radiographs import read_radiograph
+from swarmfit.xray.view import View
+from swarmfit.xray.files.volumes import read_labels
+from swarmfit.xray.accuracy import pose_error
+from swarmfit.xray.registration.register import register

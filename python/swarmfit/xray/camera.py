@@ -41,6 +41,12 @@ def facing(matrices: Floats, point: Floats) -> Floats:
     return matrices / np.copysign(scale, matrices[..., 2, :] @ [*point, 1.0])[..., None, None]
 
 
+def millimetres_per_pixel(matrices: Floats, point: Floats) -> Floats:
+    """The width of a pixel's beam at `point`, for matrices from `facing`."""
+    focal = np.linalg.norm(np.cross(matrices[..., :2, :3], matrices[..., 2:, :3]), axis=-1)
+    return np.maximum(matrices[..., 2, :] @ [*point, 1.0], 1.0) / focal.max(axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     """An X-ray source and its detector.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.camera import Camera, facing
+from swarmfit.xray.camera import Camera, facing, millimetres_per_pixel
 from swarmfit.xray.renderers import Device, Renderer, resolve_device
 from swarmfit.xray.sight import require_in_sight
 from swarmfit.xray.volume import Volume
@@ -49,8 +49,7 @@ def render(volume: Volume, cameras: Camera | Iterable[Camera], device: Device = 
 
 def _axes_to_merge(volume: Volume, matrices: Floats) -> NDArray[np.intp]:
     """For each camera, the axis nearest its beam whose slices are thinner than its pixels, or −1."""
-    depths = matrices[:, 2] @ [*volume.center, 1]
-    focal = np.linalg.norm(np.cross(matrices[:, :2, :3], matrices[:, 2:, :3]), axis=2).max(axis=1)
-    thin = (volume.spacing <= (depths / focal)[:, None]) & (np.array(volume.values.shape) >= _MERGED_FROM)
+    pixels = millimetres_per_pixel(matrices, volume.center)
+    thin = (volume.spacing <= pixels[:, None]) & (np.array(volume.values.shape) >= _MERGED_FROM)
     along_beam = np.abs(matrices[:, 2, :3] @ volume.world_from_index[:3, :3]) / volume.spacing**2
     return np.where(thin.any(axis=1), np.where(thin, along_beam, -1).argmax(axis=1), -1)

@@ -9,7 +9,9 @@ import numpy as np
 from swarmfit import _native
 from swarmfit._arrays import Floats
 
-Metric: TypeAlias = Literal["gradient-correlation", "ncc", "gradient-orientation", "mutual-information"]
+Metric: TypeAlias = Literal[
+    "gradient-correlation", "ncc", "gradient-orientation", "mutual-information"
+]
 PATCH = _native.PATCH
 _BINS = 16
 _TINY = 1e-30
@@ -17,7 +19,7 @@ _TINY = 1e-30
 
 @dataclass(frozen=True, eq=False)
 class Fixed:
-    """An X-ray at one resolution, brighter where more is in the way. Its sides are whole patches.
+    """An X-ray at one resolution. Its sides are whole patches.
 
     Attributes:
         image: (rows, columns).
@@ -46,6 +48,12 @@ class Target:
     @functools.cached_property
     def native(self) -> _native.Target:
         return _native.Target(self.metric, list(self.planes), self.floor, self.emphasis)
+
+    def patch_scores(self, image: Floats) -> Floats:
+        """(2, patch rows, patch columns): each patch's share of the gradient correlation, and the
+        most that the image's own contrast there would allow."""
+        rows, columns = self.shape
+        return self.native.patch_scores(image).reshape(rows // PATCH, columns // PATCH, 2).transpose(2, 0, 1)
 
 
 def check_metric(metric: Metric) -> None:

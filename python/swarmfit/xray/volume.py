@@ -115,6 +115,25 @@ class Volume(Grid):
         return self.reduced(factors)
 
 
+@dataclass(frozen=True, eq=False, init=False)
+class Labels(Grid):
+    """A label map: a whole number for each structure, and 0 for none. Its grid need not be the CT's."""
+
+    def __init__(self, values: ArrayLike, world_from_index: ArrayLike) -> None:
+        voxels = _as_voxels(np.asarray(values), hounsfield=False)
+        if voxels.min() < 0 or (voxels.dtype.kind == "f" and (voxels != voxels.round()).any()):
+            raise ValueError("a label map holds whole numbers from 0 up, but this has others")
+        super().__init__(voxels.astype(np.min_scalar_type(int(voxels.max()))), as_affine(world_from_index))
+
+    def points(self, label: int) -> Floats:
+        """The centre of each voxel that has `label`."""
+        found = np.flatnonzero(self.values == label)
+        if not len(found):
+            present = ", ".join(map(str, np.flatnonzero(np.bincount(self.values.ravel()))[1:]))
+            raise ValueError(f"the label map has no label {label}, only {present or 0}")
+        return self.world_points(np.transpose(np.unravel_index(found, self.values.shape)))
+
+
 def _as_voxels(values: NDArray[Any], hounsfield: bool) -> NDArray[Any]:
     check_volume_shape(values.shape)
     if values.dtype.kind not in "fiub":

@@ -144,7 +144,8 @@ impl Projector {
                         let _ = self.stacks[axis].set(Stack::new(
                             &self.voxels,
                             self.shape,
-                            self.axes(axis))?);
+                            self.axes(axis),
+                        )?);
                     }
                 }
                 planned.push(band);
@@ -181,7 +182,14 @@ impl Projector {
     }
 
     /// Writes the pixels of each band whose rays may meet the volume.
-    fn draw<S: Simd>(&self, simd: S, workspace: &mut Workspace<S>, work: &mut [(&Band, &mut [f32])], width: usize, detail: f64) {
+    fn draw<S: Simd>(
+        &self,
+        simd: S,
+        workspace: &mut Workspace<S>,
+        work: &mut [(&Band, &mut [f32])],
+        width: usize,
+        detail: f64,
+    ) {
         let Workspace { shears, warp, sums } = workspace;
         let mut sheets = Vec::new();
         for (index, &(band, _)) in work.iter().enumerate() {
@@ -192,28 +200,39 @@ impl Projector {
             }
         }
         sheets.sort_by_key(|(_, tile, ..)| tile.axis);
-        for sheets in sheets.chunk_by(|a, b| a.1.axis == b.1.axis).flat_map(|alike| alike.chunks(TOGETHER)) {
+        for sheets in
+            sheets.chunk_by(|a, b| a.1.axis == b.1.axis).flat_map(|alike| alike.chunks(TOGETHER))
+        {
             let (_, &Tile { axis, .. }, stack, _) = sheets[0];
             let turn = (TURN / (stack.rows * stack.columns)).max(1);
-            simd.vectorize(#[inline(always)] || {
-                for (shear, (.., sheet)) in shears.iter_mut().zip(sheets) {
-                    shear.start(simd, stack, sheet);
-                }
-                for first in (0..self.shape[axis]).step_by(turn) {
+            simd.vectorize(
+                #[inline(always)]
+                || {
                     for (shear, (.., sheet)) in shears.iter_mut().zip(sheets) {
-                        shear.add_until(simd, stack, sheet, first + turn);
+                        shear.start(simd, stack, sheet);
                     }
-                }
-            });
+                    for first in (0..self.shape[axis]).step_by(turn) {
+                        for (shear, (.., sheet)) in shears.iter_mut().zip(sheets) {
+                            shear.add_until(simd, stack, sheet, first + turn);
+                        }
+                    }
+                },
+            );
             for (shear, &(index, tile, _, ref sheet)) in shears.iter().zip(sheets) {
                 let (Band { rays, first_row, .. }, lines) = &mut work[index];
-                let lines = &mut lines[(tile.rows.start - first_row) * width..][..tile.rows.len() * width];
-                let (unit, world_from_index, axes) = (self.quantum / WEIGHT_SUM, self.world_from_index, self.axes(axis));
-                simd.vectorize(#[inline(always)] || {
-                    let pitch = shear.finish(sheet, sums);
-                    let summed = Summed { rays, tile, axes, sheet, sums, pitch, unit, world_from_index };
-                    warp.apply(simd, &summed, lines, width);
-                });
+                let lines =
+                    &mut lines[(tile.rows.start - first_row) * width..][..tile.rows.len() * width];
+                let (unit, world_from_index, axes) =
+                    (self.quantum / WEIGHT_SUM, self.world_from_index, self.axes(axis));
+                simd.vectorize(
+                    #[inline(always)]
+                    || {
+                        let pitch = shear.finish(sheet, sums);
+                        let summed =
+                            Summed { rays, tile, axes, sheet, sums, pitch, unit, world_from_index };
+                        warp.apply(simd, &summed, lines, width);
+                    },
+                );
             }
         }
     }
@@ -221,7 +240,11 @@ impl Projector {
 
 impl<S: Simd> Workspace<S> {
     fn new() -> Self {
-        Self { shears: (0..TOGETHER).map(|_| Shear::new()).collect(), warp: Warp::new(), sums: Vec::new() }
+        Self {
+            shears: (0..TOGETHER).map(|_| Shear::new()).collect(),
+            warp: Warp::new(),
+            sums: Vec::new(),
+        }
     }
 }
 

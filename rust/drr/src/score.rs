@@ -14,8 +14,9 @@ const TINY: f32 = 1e-30;
 /// Each reads three planes of the X-ray, (`weight`, `a`, `b`), made so that sums suffice here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
-    /// Σ over patches of ρ·(1 + `emphasis`·|ρ|). (`a`, `b`) is the weighted gradient, which in each
-    /// patch has the mean 0 and a norm that makes ρ a correlation.
+    /// The weighted mean over patches of ρ·(1 − e + e·|ρ|), where the `emphasis` e favours patches
+    /// that fit well. (`a`, `b`) is the weighted gradient, which in each patch has the mean 0 and
+    /// a norm that makes ρ a correlation.
     GradientCorrelation,
     /// `a` is the weighted, standardized image.
     Correlation,
@@ -57,16 +58,32 @@ impl Target {
 
     /// The score of an image of the target's shape.
     pub fn score(&self, level: Level, image: &[f32]) -> Result<f32, Error> {
-        if image.len() != self.shape[0] * self.shape[1] {
-            return Err(Error::Shape("image"));
-        }
+        self.check(image)?;
         Ok(dispatch!(level, simd => self.score_with(simd, image)))
+    }
+
+    /// For each patch, row by row: its share of the gradient correlation, and the most that the
+    /// image's own contrast there would allow.
+    pub fn patch_scores(&self, level: Level, image: &[f32]) -> Result<Vec<[f32; 2]>, Error> {
+        self.check(image)?;
+        let score = |patch| dispatch!(level, simd => self.correlate_patch(simd, image, patch));
+        Ok(self.patches().map(score).collect())
+    }
+
+    fn check(&self, image: &[f32]) -> Result<(), Error> {
+        if image.len() == self.shape[0] * self.shape[1] { Ok(()) } else { Err(Error::Shape("image")) }
     }
 
     #[inline(always)]
     pub(crate) fn score_with<S: Simd>(&self, simd: S, image: &[f32]) -> f32 {
         match self.metric {
-            Metric::GradientCorrelation => self.gradient_correlation(simd, image),
+            Metric::GradientCorrelation => {
+                let mut score = 0.0;
+                for patch in self.patches() {
+                    score += self.correlate_patch(simd, image, patch)[0];
+                }
+                score
+            }
             Metric::GradientOrientation => self.gradient_orientation(simd, image),
             Metric::Correlation => self.correlation(image),
             Metric::MutualInformation => self.mutual_information(image),
@@ -103,27 +120,24 @@ impl Target {
         ]
     }
 
+    /// A patch's share of the score, and the most that its DRR could reach.
     #[inline(always)]
-    fn gradient_correlation<S: Simd>(&self, simd: S, image: &[f32]) -> f32 {
-        let mut score = 0.0;
-        for patch in self.patches() {
-            let [mut mass, mut sum_x, mut sum_y, mut energy, mut product] =
-                [f32x8::splat(simd, 0.0); 5];
-            for at in self.lines(patch) {
-                let [weight, a, b, x, y] = self.line(simd, image, at);
-                mass += weight;
-                sum_x = weight.mul_add(x, sum_x);
-                sum_y = weight.mul_add(y, sum_y);
-                energy = weight.mul_add(x.mul_add(x, y * y), energy);
-                product = a.mul_add(x, b.mul_add(y, product));
-            }
-            let mass = mass.reduce_sum() + TINY;
-            let mean_energy = (sum_x.reduce_sum().powi(2) + sum_y.reduce_sum().powi(2)) / mass;
-            let variation = (energy.reduce_sum() - mean_energy).max(0.0) + self.floor * mass + TINY;
-            let correlation = product.reduce_sum() / variation.sqrt();
-            score += mass * correlation * (1.0 + self.emphasis * correlation.abs());
+    fn correlate_patch<S: Simd>(&self, simd: S, image: &[f32], patch: usize) -> [f32; 2] {
+        let [mut mass, mut sum_x, mut sum_y, mut energy, mut product] = [f32x8::splat(simd, 0.0); 5];
+        for at in self.lines(patch) {
+            let [weight, a, b, x, y] = self.line(simd, image, at);
+            mass += weight;
+            sum_x = weight.mul_add(x, sum_x);
+            sum_y = weight.mul_add(y, sum_y);
+            energy = weight.mul_add(x.mul_add(x, y * y), energy);
+            product = a.mul_add(x, b.mul_add(y, product));
         }
-        score
+        let mass = mass.reduce_sum() + TINY;
+        let mean_energy = (sum_x.reduce_sum().powi(2) + sum_y.reduce_sum().powi(2)) / mass;
+        let variation = (energy.reduce_sum() - mean_energy).max(0.0);
+        let norm = (variation + self.floor * mass + TINY).sqrt();
+        let share = |rho: f32| mass * rho * (1.0 - self.emphasis + self.emphasis * rho.abs());
+        [share(product.reduce_sum() / norm), share(variation.sqrt() / norm)]
     }
 
     #[inline(always)]

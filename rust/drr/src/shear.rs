@@ -27,7 +27,9 @@ pub(crate) struct Shear<S: Simd> {
 
 impl<S: Simd> Shear<S> {
     pub fn new() -> Self {
-        Self { next_slice: 0, strips: vec![],
+        Self {
+            next_slice: 0,
+            strips: vec![],
             rows_needed: vec![],
             above: vec![],
             below_share: vec![],

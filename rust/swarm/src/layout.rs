@@ -1,10 +1,9 @@
 //! Where each coordinate of each particle lies in memory.
 
-
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use crate::real::Vector;
 use crate::Real;
+use crate::real::Vector;
 
 /// From this many dimensions on, one particle fills vectors well by itself.
 const ROW_DIMENSIONS: usize = 48;
@@ -75,4 +74,3 @@ impl Layout {
         slots.zip(point).for_each(|(slot, x)| *slot = x);
     }
 }
-

@@ -9,7 +9,9 @@ pub(crate) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
 pub(crate) type Mask<T, S> = <Vector<T, S> as SimdBase<S>>::Mask;
 
 /// `f32` or `f64`.
-pub trait Real: SimdFloatElement + swarmfit_machine::Pod + Into<f64> + Send + Sync + 'static {
+pub trait Real:
+    SimdFloatElement + swarmfit_machine::Pod + Into<f64> + Send + Sync + 'static
+{
     /// Far enough below the largest number that the velocity rule cannot overflow in the box.
     const LARGEST_BOUND: f64;
     const TINY: f64;

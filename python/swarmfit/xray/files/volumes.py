@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from swarmfit._arrays import Floats
 from swarmfit._output import PathLike
 from swarmfit.xray.files.images import existing, open_header, reading, simple_itk
-from swarmfit.xray.volume import Volume, check_volume_shape
+from swarmfit.xray.volume import Labels, Volume, check_volume_shape
 
 _T = TypeVar("_T")
 
@@ -23,6 +23,11 @@ def read_volume(path: PathLike, hounsfield: bool = True, *, series: str | None =
         series: The number or UID of the series to read, where a folder holds several.
     """
     return _read(path, series, lambda values, affine: Volume(values, affine, hounsfield))
+
+
+def read_labels(path: PathLike) -> Labels:
+    """Reads a label map, from any file that `read_volume` takes."""
+    return _read(path, None, Labels)
 
 
 def _read(path: PathLike, series: str | None, make: Callable[[NDArray[Any], Floats], _T]) -> _T:

@@ -29,24 +29,37 @@ class _Shared:
         self.device = device
         self.lock = threading.Lock()
         self.scene = device.create_buffer(size=64, usage=_USE.UNIFORM | _USE.COPY_DST)
-        self.cameras = device.create_buffer(size=64 * _MAX_CAMERAS, usage=_USE.STORAGE | _USE.COPY_DST)
+        self.cameras = device.create_buffer(
+            size=64 * _MAX_CAMERAS, usage=_USE.STORAGE | _USE.COPY_DST
+        )
         self.images = device.create_buffer(size=4 * _MAX_PIXELS, usage=_USE.STORAGE | _USE.COPY_SRC)
-        self.scores = device.create_buffer(size=4 * _MAX_CAMERAS, usage=_USE.STORAGE | _USE.COPY_SRC)
+        self.scores = device.create_buffer(
+            size=4 * _MAX_CAMERAS, usage=_USE.STORAGE | _USE.COPY_SRC
+        )
         # Two, so that one is read while the GPU fills the other.
         self.outboxes = [
-            device.create_buffer(size=4 * _MAX_PIXELS, usage=_USE.MAP_READ | _USE.COPY_DST) for _ in range(2)
+            device.create_buffer(size=4 * _MAX_PIXELS, usage=_USE.MAP_READ | _USE.COPY_DST)
+            for _ in range(2)
         ]
         self.sampler = device.create_sampler(mag_filter="linear", min_filter="linear")
         self.pipeline = functools.cache(self._compile)
         self._scorers: WeakKeyDictionary[Target, tuple[Any, Any]] = WeakKeyDictionary()
 
     def _compile(self, file: str, entry_point: str) -> Any:
-        module = self.device.create_shader_module(code=(files(__package__) / file).read_text("utf-8"))
-        return self.device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": entry_point})
+        module = self.device.create_shader_module(
+            code=(files(__package__) / file).read_text("utf-8")
+        )
+        return self.device.create_compute_pipeline(
+            layout="auto", compute={"module": module, "entry_point": entry_point}
+        )
 
     def bind(self, pipeline: Any, *resources: Any) -> tuple[Any, Any]:
-        entries = [{"binding": index, "resource": resource} for index, resource in enumerate(resources)]
-        return pipeline, self.device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+        entries = [
+            {"binding": index, "resource": resource} for index, resource in enumerate(resources)
+        ]
+        return pipeline, self.device.create_bind_group(
+            layout=pipeline.get_bind_group_layout(0), entries=entries
+        )
 
     def scorer(self, target: Target) -> tuple[Any, Any]:
         if target not in self._scorers:
@@ -80,7 +93,12 @@ class GpuKernel:
         with shared.lock:
             volume = _upload(device, values, unit)
             self._projector = shared.bind(
-                shared.pipeline("project.wgsl", "main"), shared.scene, shared.cameras, volume.create_view(), shared.sampler, shared.images
+                shared.pipeline("project.wgsl", "main"),
+                shared.scene,
+                shared.cameras,
+                volume.create_view(),
+                shared.sampler,
+                shared.images,
             )
 
     def render(self, rays: Floats, images: Floats) -> None:
@@ -102,11 +120,15 @@ class GpuKernel:
     def _pixels_at_once(self) -> int:
         return min(_MAX_PIXELS, _MAX_SAMPLES // self._depth)
 
-    def _run(self, rays: Floats, shape: tuple[int, ...], scorer: tuple[Any, Any] | None, out: Floats) -> None:
+    def _run(
+        self, rays: Floats, shape: tuple[int, ...], scorer: tuple[Any, Any] | None, out: Floats
+    ) -> None:
         """Fills `out` with images, or with their scores if there is a `scorer`."""
         shared, (rows, columns) = self._shared, shape
         queue = shared.device.queue
-        queue.write_buffer(shared.scene, 0, self._world_from_texel + struct.pack("2I", columns, rows))
+        queue.write_buffer(
+            shared.scene, 0, self._world_from_texel + struct.pack("2I", columns, rows)
+        )
         cameras = np.zeros((len(rays), 4, 4), np.float32)
         cameras[..., :3] = rays[..., ::-1] / np.abs(rays[:, 1:]).max(axis=(1, 2), keepdims=True)
         cameras[:, 0, :3] = rays[:, 0, ::-1] + 1.5  # the border, and half a texel
@@ -121,7 +143,9 @@ class GpuKernel:
             if scorer:
                 _dispatch(compute, scorer, len(part))
             compute.end()
-            encoder.copy_buffer_to_buffer(shared.scores if scorer else shared.images, 0, outbox, 0, part.nbytes)
+            encoder.copy_buffer_to_buffer(
+                shared.scores if scorer else shared.images, 0, outbox, 0, part.nbytes
+            )
             if under_way:
                 under_way[0][0].map_sync("READ_NOSYNC", 0, under_way[0][1].nbytes)
             queue.submit([encoder.finish()])

@@ -94,7 +94,7 @@ fn gradient_correlation(@builtin(workgroup_id) group: vec3u, @builtin(local_invo
         }
         let variation = max(energy - dot(sum, sum) / mass, 0.0) + settings.floor * mass + TINY;
         let correlation = product * inverseSqrt(variation);
-        score += mass * correlation * (1.0 + settings.emphasis * abs(correlation));
+        score += mass * correlation * mix(1.0, abs(correlation), settings.emphasis);
     }
     publish(group.x, thread, score);
 }

@@ -1,0 +1,1 @@
+"""Finding where a CT lies in X-rays."""

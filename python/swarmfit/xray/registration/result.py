@@ -1,0 +1,81 @@
+"""What a registration returns."""
+
+import enum
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from swarmfit._arrays import Floats
+from swarmfit.xray.camera import Camera
+
+Polarity: TypeAlias = Literal["bone-bright", "bone-dark"]
+
+
+class Verdict(enum.StrEnum):
+    CONFIDENT = "confident"
+    AMBIGUOUS = "ambiguous"
+    FAILED = "failed"
+
+
+class Uncertainty(NamedTuple):
+    """Standard deviations along the first camera's axes, at the middle of the bones in view.
+
+    Shifts are in mm, and rotations about the same axes in degrees. They tell how well the X-rays
+    pin the pose down. Errors in the cameras' calibration come on top.
+    """
+
+    right: float
+    down: float
+    depth: float
+    about_right: float
+    about_down: float
+    about_beam: float
+
+
+@dataclass(frozen=True, eq=False)
+class RunnerUp:
+    """Another pose that fits better than its surroundings.
+
+    Attributes:
+        distance: How far it puts the bones from the result, in mm (the mean, in 3-D).
+    """
+
+    world_from_ct: Floats
+    score: float
+    distance: float
+
+
+class Step(NamedTuple):
+    """The best score that a stage of the search had reached, after some evaluations in all."""
+
+    stage: str
+    evaluations: int
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """Where the CT lies, and how far to trust that.
+
+    Attributes:
+        world_from_ct: 4×4 and rigid: where the CT lies in the world of the given cameras.
+        cameras: For each view, the camera that takes the CT's own coordinates to pixels.
+        verdict: "confident"; "ambiguous" if another pose fits about as well; "failed" if none fits.
+        reason: The verdict's, in a sentence.
+        score: How well the bones' edges match the X-rays', from 0 to 1.
+        runners_up: The next best poses, the best first.
+        uncertainty: Along each axis.
+        polarities: For each view, how it shows bone.
+        history: The course of the search.
+        seconds: The time taken, preparation included.
+    """
+
+    world_from_ct: Floats
+    cameras: tuple[Camera, ...]
+    verdict: Verdict
+    reason: str
+    score: float
+    runners_up: tuple[RunnerUp, ...]
+    uncertainty: Uncertainty
+    polarities: tuple[Polarity, ...]
+    history: tuple[Step, ...]
+    seconds: float

@@ -1,0 +1,92 @@
+"""Whether to trust a pose."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from swarmfit._arrays import Floats
+from swarmfit.xray.registration.refine import refine
+from swarmfit.xray.registration.result import Polarity, Uncertainty, Verdict
+from swarmfit.xray.registration.search import JUDGING
+from swarmfit.xray.registration.stage import Stage
+from swarmfit.xray.registration.uncertainty import uncertainty_of
+
+_RIVAL = 0.85
+"""A runner-up with this share of the best score fits about as well."""
+_FIRM, _LOOSE = 0.28, 0.6
+"""The shadows' likely error, in the judging level's pixels: right fits are under the first."""
+_FIRM_MM = 0.6
+_AXIS_NAMES = ("rotation",) * 3 + ("translation",) * 3
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the verdict rests on.
+
+    Attributes:
+        poses: The result, then the runners-up.
+        scores: Theirs, as shares of the most that the result's bones could score.
+        patches: How many patches, in effect, show those bones.
+        spread: The likely error of their shadows, in mm.
+        pixel: The size of the pixels that gave the scores, in mm.
+        at_limit: "rotation" or "translation", if that limit holds the result back.
+    """
+
+    poses: Floats
+    scores: Floats
+    patches: float
+    spread: float
+    pixel: float
+    at_limit: str | None
+    uncertainty: Uncertainty
+    polarities: tuple[Polarity, ...]
+
+    @classmethod
+    def gather(cls, finest: Stage, poses: Floats) -> Self:
+        problem = finest.problem
+        stage = Stage(problem, JUDGING, near=poses)
+        views = [patches[0].astype(float) for patches in stage.patch_scores(poses[:1])]
+        attainable = np.concatenate([most.ravel() for _, most in views])
+        scores = stage(poses) * len(views) / (attainable.sum() + 1e-12)
+        order = np.r_[0, 1 + np.argsort(-scores[1:], kind="stable")]
+        patches = attainable.sum() ** 2 / ((attainable**2).sum() + 1e-24)
+        uncertainty, spread = uncertainty_of(finest, poses[0])
+        polarities = tuple[Polarity, ...]("bone-dark" if shares.sum() < 0 else "bone-bright" for shares, _ in views)
+        return cls(poses[order], scores[order], patches, spread, stage.pixel, _limit_in_the_way(finest, poses[0]), uncertainty, polarities)
+
+    def verdict(self) -> tuple[Verdict, str]:
+        # The best of many wrong poses scores up to about this.
+        chance = 0.06 + 0.9 / math.sqrt(max(self.patches, 1))
+        if self.scores[0] < chance or self.spread > _LOOSE * self.pixel:
+            if self._has_rival() and self.scores[0] > 2 * chance:
+                return Verdict.AMBIGUOUS, "Other poses fit about as well."
+            return Verdict.FAILED, (
+                "No pose in the range fits. Check that the X-ray is not blank or flipped, that it"
+                " shows this CT, and that the start is within the limits."
+            )
+        if self.at_limit:
+            return Verdict.FAILED, f"The best fit lies outside the range: raise max_{self.at_limit}."
+        if self._has_rival():
+            return Verdict.AMBIGUOUS, "Other poses fit about as well."
+        if self.spread > min(_FIRM * self.pixel, _FIRM_MM):
+            return Verdict.AMBIGUOUS, "Poses nearby fit about as well."
+        return Verdict.CONFIDENT, "One pose fits clearly best."
+
+    def _has_rival(self) -> bool:
+        return len(self.scores) > 1 and bool(self.scores[1] > _RIVAL * self.scores[0])
+
+
+def _limit_in_the_way(stage: Stage, pose: Floats) -> str | None:
+    """Whether the score climbs on, well past a limit that the pose touches."""
+    problem = stage.problem
+    limits = problem.space.limits
+    touching = (np.abs(pose) > 0.97 * limits) & (limits > 0)
+    if not touching.any():
+        return None
+    freed = refine(stage, pose[None], 6, limits=2 * limits)[0][0]
+    shadows = problem.shadows(np.array([pose, freed]), problem.landmarks_in_view(pose))
+    if np.linalg.norm(shadows[1] - shadows[0]) < 0.5 * stage.pixel:
+        return None
+    return _AXIS_NAMES[int(np.argmax(np.abs(freed) / np.where(touching, limits, np.inf)))]
