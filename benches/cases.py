@@ -7,7 +7,6 @@ import numpy as np
 from reference import camera_around
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-
 from swarmfit import xray
 from swarmfit.xray.simulation import Rod, simulate_radiograph
 
@@ -52,7 +51,9 @@ def patient(data, name, breath):
     beyond = round(80 / ct.spacing[0])
     world_from_index = ct.world_from_index.copy()
     world_from_index[:3, 3] = ct.world_points([-beyond, 0, 0])
-    return xray.Volume(np.pad(values, [(beyond, beyond), (0, 0), (0, 0)], "reflect"), world_from_index)
+    return xray.Volume(
+        np.pad(values, [(beyond, beyond), (0, 0), (0, 0)], "reflect"), world_from_index
+    )
 
 
 def rigid(rotation, shift, pivot):
@@ -84,7 +85,9 @@ def pincushion(image, strength):
     middle = (np.array(image.shape)[:, None, None] - 1) / 2
     offsets = np.indices(image.shape) - middle
     radius_squared = (offsets**2).sum(axis=0) / middle.max() ** 2
-    return ndimage.map_coordinates(image, middle + offsets * (1 - strength * radius_squared), order=1)
+    return ndimage.map_coordinates(
+        image, middle + offsets * (1 - strength * radius_squared), order=1
+    )
 
 
 def make_case(data, kind, seed):
@@ -94,17 +97,24 @@ def make_case(data, kind, seed):
     voxels = np.argwhere(labels.values == rng.choice(VERTEBRAE[name]))
     points = labels.world_points(voxels[rng.choice(len(voxels), 24)])
     target = points.mean(axis=0)
-    orbit = rng.uniform(0, 360) if kind == "oblique" else rng.choice([0, 180, 90]) + rng.normal(0, 8)
+    orbit = (
+        rng.uniform(0, 360) if kind == "oblique" else rng.choice([0, 180, 90]) + rng.normal(0, 8)
+    )
     shape = [(384, 384), (448, 352), (512, 512)][rng.integers(3)]
     geometry = {"shape": shape, "detector": rng.uniform(230, 320), "source": rng.uniform(600, 760)}
     body = patient(data, other if kind == "other-patient" else name, (-8, 12)[seed // 2 % 2])
     aim = target + rng.uniform(-20, 20, 3)
     cameras = [
-        camera_around(aim, (orbit + turn, *rng.normal(0, 12 if kind == "oblique" else 6, 2)), **geometry)
+        camera_around(
+            aim, (orbit + turn, *rng.normal(0, 12 if kind == "oblique" else 6, 2)), **geometry
+        )
         for turn in ([0, rng.uniform(60, 90)] if kind == "biplane" else [0])
     ]
     offset = body.center + [0, 40, 0] - target if kind == "other-patient" else np.zeros(3)
-    images = [radiograph(body, c.moved(rigid([0, 0, 0], -offset, aim)), target + offset, rng) for c in cameras]
+    images = [
+        radiograph(body, c.moved(rigid([0, 0, 0], -offset, aim)), target + offset, rng)
+        for c in cameras
+    ]
 
     degrees, millimetres, limits = 9, 18, {}
     if kind == "far":
@@ -112,7 +122,9 @@ def make_case(data, kind, seed):
     elif kind == "cropped":
         limits = {"max_rotation": 15, "max_translation": 30}
         middle, half = voxels.mean(axis=0), np.array([28, 48, 48]) / ct.spacing
-        box = ct.cropped([slice(max(0, round(m - h)), round(m + h)) for m, h in zip(middle, half, strict=True)])
+        box = ct.cropped(
+            [slice(max(0, round(m - h)), round(m + h)) for m, h in zip(middle, half, strict=True)]
+        )
         values = ((box.values.clip(-1000, 2000) + 1000) / 3000 * 255).astype(np.uint8)
         ct = xray.Volume(values, box.world_from_index, hounsfield=False)
     shift = rng.uniform(-millimetres, millimetres, 3)

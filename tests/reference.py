@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-
 from swarmfit import xray
 
 

@@ -9,8 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swarmfit._arrays import Floats
+from swarmfit.xray.geometry import c_arm_axes, camera_axes, facing, oriented
 
 MAX_IMAGE_SIDE = 8192
+STANDARD_VIEWS = {
+    "ap": (180, "LF"),
+    "pa": (0, "LF"),
+    "lateral": (90, "PF"),
+    "right-lateral": (-90, "AF"),
+}
 
 
 def as_image_shape(shape: Sequence[int]) -> tuple[int, int]:
@@ -30,21 +37,6 @@ def as_finite(name: str, array: ArrayLike, shape: tuple[int, ...]) -> Floats:
     if not np.isfinite(values).all():
         raise ValueError(f"{name} holds NaN or infinite values")
     return values
-
-
-def facing(matrices: Floats, point: Floats) -> Floats:
-    """Camera matrices, scaled so that their last row gives depth, which is positive at `point`.
-
-    P and −P are one camera, so only what is imaged can tell its front from its back.
-    """
-    scale = np.hypot.reduce(matrices[..., 2, :3], axis=-1)
-    return matrices / np.copysign(scale, matrices[..., 2, :] @ [*point, 1.0])[..., None, None]
-
-
-def millimetres_per_pixel(matrices: Floats, point: Floats) -> Floats:
-    """The width of a pixel's beam at `point`, for matrices from `facing`."""
-    focal = np.linalg.norm(np.cross(matrices[..., :2, :3], matrices[..., 2:, :3]), axis=-1)
-    return np.maximum(matrices[..., 2, :] @ [*point, 1.0], 1.0) / focal.max(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +64,170 @@ class Camera:
     @classmethod
     def from_matrix(cls, matrix: ArrayLike, shape: tuple[int, int]) -> Self:
         return cls(np.asarray(matrix, dtype=float), shape)
+
+    @classmethod
+    def from_intrinsics(
+        cls,
+        intrinsics: ArrayLike,
+        rotation: ArrayLike,
+        translation: ArrayLike,
+        shape: tuple[int, int],
+    ) -> Self:
+        """The camera P = K·[R | t]."""
+        pose = np.c_[as_finite("R", rotation, (3, 3)), as_finite("t", np.ravel(translation), (3,))]
+        return cls(as_finite("K", intrinsics, (3, 3)) @ pose, shape)
+
+    @classmethod
+    def from_detector(
+        cls,
+        source: ArrayLike,
+        first_pixel: ArrayLike,
+        per_column: ArrayLike,
+        per_row: ArrayLike,
+        shape: tuple[int, int],
+    ) -> Self:
+        """From the places of the source and of pixel (0, 0), and the steps to that pixel's neighbours."""
+        start = as_finite("source", source, (3,))
+        rays = np.column_stack(
+            [per_column, per_row, as_finite("first_pixel", first_pixel, (3,)) - start]
+        )
+        if not np.isfinite(rays).all() or np.linalg.matrix_rank(rays) < 3:
+            raise ValueError(
+                "the detector is singular: its pixels have no size, or its plane holds the source"
+            )
+        return cls(np.linalg.solve(rays, np.c_[np.eye(3), -start]), shape)
+
+    @classmethod
+    def from_c_arm(
+        cls,
+        isocenter: ArrayLike,
+        shape: tuple[int, int],
+        pixel_spacing: ArrayLike,
+        *,
+        primary: float = 0.0,
+        secondary: float = 0.0,
+        source_to_detector: float = 1020.0,
+        source_to_isocenter: float = 700.0,
+        orientation: Sequence[str] | None = None,
+    ) -> Self:
+        """A C-arm, in DICOM's terms. At (0, 0) the detector is in front of the patient.
+
+        Args:
+            isocenter: The point of the CT on the central ray, about which the arm turns.
+            shape: (rows, columns).
+            pixel_spacing: On the detector, in mm: one number, or (between rows, between columns).
+            primary: Degrees that the detector has turned to the patient's left (LAO).
+            secondary: Degrees that it has then tilted to the head (cranial).
+            source_to_detector: In mm.
+            source_to_isocenter: In mm.
+            orientation: Where the image's right and bottom lie in the patient, such as "LF". By
+                default the image is seen from the detector, with the head up.
+        """
+        axes = c_arm_axes(*as_finite("the angles", [primary, secondary], (2,)))
+        if orientation is not None:
+            axes[:2] = oriented(axes[:2], orientation)
+        return cls._on_axes(
+            axes, isocenter, shape, pixel_spacing, source_to_detector, source_to_isocenter
+        )
+
+    @classmethod
+    def aimed(
+        cls,
+        view: str,
+        target: ArrayLike,
+        shape: tuple[int, int],
+        pixel_spacing: ArrayLike,
+        *,
+        source_to_detector: float = 1020.0,
+        source_to_isocenter: float = 700.0,
+    ) -> Self:
+        """A standard view of `target`, such as `ct.center` or `labels.center_of(28)`.
+
+        "ap" and "pa" both show the patient's left on the right. "lateral" has the detector on the
+        patient's left, and the back on the right of the image; "right-lateral" is its opposite.
+        """
+        if view.lower() not in STANDARD_VIEWS:
+            raise ValueError(f"unknown view {view!r}: choose from {', '.join(STANDARD_VIEWS)}")
+        primary, orientation = STANDARD_VIEWS[view.lower()]
+        return cls.from_c_arm(
+            target,
+            shape,
+            pixel_spacing,
+            primary=primary,
+            source_to_detector=source_to_detector,
+            source_to_isocenter=source_to_isocenter,
+            orientation=orientation,
+        )
+
+    @classmethod
+    def from_emitter(
+        cls,
+        center: ArrayLike,
+        shape: tuple[int, int],
+        pixel_spacing: ArrayLike,
+        *,
+        theta: float,
+        phi: float,
+        radius: float,
+        shift_x: float = 0.0,
+        shift_y: float = 0.0,
+        gamma: float = 0.0,
+        source_to_detector: float = 1020.0,
+    ) -> Self:
+        """The TAIW paper's emitter on a sphere, in degrees and mm. The paper names only its parts.
+
+        Here `theta` runs from +x to +y, and `phi` from +z. The emitter looks at `center`, turns by
+        `gamma` about its beam, and then moves by the shifts along the image's right and down.
+        """
+        theta, phi, gamma = as_finite("the angles", [theta, phi, gamma], (3,))
+        _, down, beam = c_arm_axes(theta - 90, phi - 90)
+        cos, sin = np.cos(np.radians(gamma)), np.sin(np.radians(gamma))
+        right, down = np.array([[cos, sin], [-sin, cos]]) @ [np.cross(down, beam), down]
+        aim = as_finite("center", center, (3,)) + shift_x * right + shift_y * down
+        return cls._on_axes(
+            np.array([right, down, beam]), aim, shape, pixel_spacing, source_to_detector, radius
+        )
+
+    @classmethod
+    def _on_axes(
+        cls,
+        axes: Floats,
+        aim: ArrayLike,
+        shape: tuple[int, int],
+        pixel_spacing: ArrayLike,
+        to_detector: float,
+        to_aim: float,
+    ) -> Self:
+        spacing = np.ravel(pixel_spacing).astype(float)
+        if len(spacing) not in (1, 2) or not (spacing > 0).all():
+            raise ValueError(
+                f"pixel_spacing must be one or two lengths above 0, not {pixel_spacing}"
+            )
+        if not 0 < to_aim <= to_detector:
+            raise ValueError(
+                f"the distance from the source to the patient, {to_aim}, must be above 0 and at most"
+                f" that to the detector, {to_detector}"
+            )
+        rows, columns = as_image_shape(shape)
+        per_column, per_row = axes[0] * spacing[-1], axes[1] * spacing[0]
+        source = as_finite("the point aimed at", aim, (3,)) - to_aim * axes[2]
+        first = (
+            source
+            + to_detector * axes[2]
+            - per_column * (columns - 1) / 2
+            - per_row * (rows - 1) / 2
+        )
+        return cls.from_detector(source, first, per_column, per_row, shape)
+
+    def decompose(self, seen: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """K, R and t, with R a rotation, and the point `seen` in front.
+
+        A mirrored image has a negative focal length, K[0, 0].
+        """
+        matrix = facing(self.matrix, as_finite("seen", seen, (3,)))
+        rotation = camera_axes(matrix)
+        rotation[0] *= np.sign(np.linalg.det(rotation))
+        return np.triu(matrix[:, :3] @ rotation.T), rotation, -rotation @ self.source
 
     @property
     def source(self) -> Floats:

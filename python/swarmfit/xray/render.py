@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.camera import Camera, facing, millimetres_per_pixel
+from swarmfit.xray.camera import Camera
+from swarmfit.xray.geometry import facing, millimetres_per_pixel
 from swarmfit.xray.renderers import Device, Renderer, resolve_device
 from swarmfit.xray.sight import require_in_sight
 from swarmfit.xray.volume import Volume

@@ -10,6 +10,10 @@ from swarmfit.xray.volume import Grid
 _PAIRS = np.array(list(itertools.combinations(range(7), 2)))
 
 
+class OutOfSightError(ValueError):
+    """A camera's beam does not touch the volume."""
+
+
 def require_in_sight(volume: Grid, matrices: Floats, shape: tuple[int, int]) -> None:
     """Raises if the beam of one of the cameras, which face the volume, does not touch its box."""
     inverses = np.linalg.inv(matrices[:, :, :3])
@@ -29,7 +33,7 @@ def require_in_sight(volume: Grid, matrices: Floats, shape: tuple[int, int]) -> 
     for index in np.flatnonzero(apart.any(axis=1)):
         name = "the camera" if len(matrices) == 1 else f"camera {index}"
         x, y, z = volume.center
-        raise ValueError(
+        raise OutOfSightError(
             f"{name} misses the CT, whose centre is at ({x:.0f}, {y:.0f}, {z:.0f}):"
             " its matrix must take the CT's LPS millimetres to pixels"
         )

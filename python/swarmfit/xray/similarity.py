@@ -53,7 +53,11 @@ class Target:
         """(2, patch rows, patch columns): each patch's share of the gradient correlation, and the
         most that the image's own contrast there would allow."""
         rows, columns = self.shape
-        return self.native.patch_scores(image).reshape(rows // PATCH, columns // PATCH, 2).transpose(2, 0, 1)
+        return (
+            self.native.patch_scores(image)
+            .reshape(rows // PATCH, columns // PATCH, 2)
+            .transpose(2, 0, 1)
+        )
 
 
 def check_metric(metric: Metric) -> None:

@@ -22,7 +22,10 @@ class Rod:
     def line_integrals(self, camera: Camera) -> Floats:
         """The chord of each pixel's ray, for rays that pass between the rod's ends."""
         rows, columns = np.indices(camera.shape)
-        rays = np.stack([columns, rows, np.ones(camera.shape)], axis=-1) @ np.linalg.inv(camera.matrix[:, :3]).T
+        rays = (
+            np.stack([columns, rows, np.ones(camera.shape)], axis=-1)
+            @ np.linalg.inv(camera.matrix[:, :3]).T
+        )
         rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
         length = np.linalg.norm(self.end - self.start)
         axis, offset = (self.end - self.start) / length, camera.source - self.start
@@ -67,4 +70,6 @@ def simulate_radiograph(
     is_open = np.hypot(*offsets) < opening * max(camera.shape) / 2
     typical, white = np.percentile(flux[is_open], [50, 96])
     counts = np.random.default_rng(rng).poisson(np.where(is_open, flux / typical, 0.002) * photons)
-    return np.round(1023 * np.minimum(counts / (white / typical * photons), 1) ** gamma).astype(np.float32)
+    return np.round(1023 * np.minimum(counts / (white / typical * photons), 1) ** gamma).astype(
+        np.float32
+    )

@@ -36,7 +36,9 @@ class View:
         if not np.isfinite(pixels if kept is None else pixels[kept]).all():
             raise ValueError("the X-ray holds NaN or infinite values: mask them")
         if kept is not None and not kept.any():
-            raise ValueError("the mask keeps no pixel: it must be true where the X-ray is to be used")
+            raise ValueError(
+                "the mask keeps no pixel: it must be true where the X-ray is to be used"
+            )
         object.__setattr__(self, "image", pixels)
         object.__setattr__(self, "camera", camera)
         object.__setattr__(self, "mask", kept)

@@ -123,7 +123,12 @@ class Labels(Grid):
         voxels = _as_voxels(np.asarray(values), hounsfield=False)
         if voxels.min() < 0 or (voxels.dtype.kind == "f" and (voxels != voxels.round()).any()):
             raise ValueError("a label map holds whole numbers from 0 up, but this has others")
-        super().__init__(voxels.astype(np.min_scalar_type(int(voxels.max()))), as_affine(world_from_index))
+        super().__init__(
+            voxels.astype(np.min_scalar_type(int(voxels.max()))), as_affine(world_from_index)
+        )
+
+    def center_of(self, label: int) -> Floats:
+        return self.points(label).mean(axis=0)
 
     def points(self, label: int) -> Floats:
         """The centre of each voxel that has `label`."""

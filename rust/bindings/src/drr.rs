@@ -87,7 +87,10 @@ impl Target {
             .map_err(from_drr)
     }
 
-    fn patch_scores<'py>(&self, image: PyReadonlyArray2<'py, f32>) -> PyResult<Bound<'py, PyArray1<f32>>> {
+    fn patch_scores<'py>(
+        &self,
+        image: PyReadonlyArray2<'py, f32>,
+    ) -> PyResult<Bound<'py, PyArray1<f32>>> {
         let scores = self.0.patch_scores(simd_level().1, image.as_slice()?).map_err(from_drr)?;
         Ok(scores.into_flattened().into_pyarray(image.py()))
     }

@@ -71,7 +71,11 @@ impl Target {
     }
 
     fn check(&self, image: &[f32]) -> Result<(), Error> {
-        if image.len() == self.shape[0] * self.shape[1] { Ok(()) } else { Err(Error::Shape("image")) }
+        if image.len() == self.shape[0] * self.shape[1] {
+            Ok(())
+        } else {
+            Err(Error::Shape("image"))
+        }
     }
 
     #[inline(always)]
@@ -123,7 +127,8 @@ impl Target {
     /// A patch's share of the score, and the most that its DRR could reach.
     #[inline(always)]
     fn correlate_patch<S: Simd>(&self, simd: S, image: &[f32], patch: usize) -> [f32; 2] {
-        let [mut mass, mut sum_x, mut sum_y, mut energy, mut product] = [f32x8::splat(simd, 0.0); 5];
+        let [mut mass, mut sum_x, mut sum_y, mut energy, mut product] =
+            [f32x8::splat(simd, 0.0); 5];
         for at in self.lines(patch) {
             let [weight, a, b, x, y] = self.line(simd, image, at);
             mass += weight;

@@ -26,6 +26,11 @@ impl Stream {
         Self(split_mix(split_mix(seed, 0), iteration))
     }
 
+    /// What tells this stream from all others.
+    pub fn key(self) -> u64 {
+        self.0
+    }
+
     /// A number in [0, 1) with all 53 bits, for starting positions.
     pub fn fine(self, counter: u64) -> f64 {
         (split_mix(self.0, counter) >> 11) as f64 / (1u64 << 53) as f64

@@ -32,23 +32,32 @@ def existing(path: PathLike) -> Path:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file's name before any error in its content."""
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{path}: it lacks the field {error}") from error
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Puts the file's name before any error, and ITK's pages of text into one line."""
+    """As `naming`, and turns ITK's pages of text into one line."""
     itk = simple_itk()
     shown = itk.ProcessObject.GetGlobalWarningDisplay()
     itk.ProcessObject.SetGlobalWarningDisplay(False)
-    try:
-        yield
-    except RuntimeError as error:
-        last = str(error).strip().splitlines()[-1]
-        cause = re.sub(r"^.*(ERROR|\(0x\w+\)): ", "", last)
-        if "Unable to determine ImageIO" in str(error):
-            cause = "its format is unknown, or it is damaged"
-        raise ValueError(f"{path}: cannot be read: {cause}") from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-    finally:
-        itk.ProcessObject.SetGlobalWarningDisplay(shown)
+    with naming(path):
+        try:
+            yield
+        except RuntimeError as error:
+            cause = re.sub(r"^.*(ERROR|\(0x\w+\)): ", "", str(error).strip().splitlines()[-1])
+            if "Unable to determine ImageIO" in str(error):
+                cause = "its format is unknown, or it is damaged"
+            raise ValueError(f"cannot be read: {cause}") from error
+        finally:
+            itk.ProcessObject.SetGlobalWarningDisplay(shown)
 
 
 def open_header(path: Path) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
-from swarmfit._output import PathLike
+from swarmfit._output import PathLike, replacing
 from swarmfit.xray.camera import as_image_shape
 from swarmfit.xray.files.images import existing, open_header, reading, simple_itk
 
@@ -34,6 +34,20 @@ def read_frames(path: PathLike) -> Iterator[Floats]:
     """
     for file in frame_files(path):
         yield from map(_grey, _read_file(file))
+
+
+def save_radiograph(path: PathLike, image: Floats) -> None:
+    """PNG (16 bits) and JPEG are scaled so that the largest value is white. Others keep the values."""
+    ending = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    depth = {".png": np.uint16, ".jpg": np.uint8, ".jpeg": np.uint8}.get(ending)
+    if not depth and ending not in (".tif", ".tiff", ".nii", ".nrrd", ".mha"):
+        raise ValueError(f"{path}: the name must end in .png, .jpg, .tif, .nii, .nrrd or .mha")
+    pixels = (
+        np.round(image / (image.max() or 1) * np.iinfo(depth).max).astype(depth) if depth else image
+    )
+    itk = simple_itk()
+    with replacing(path) as draft:
+        itk.WriteImage(itk.GetImageFromArray(pixels), str(draft))
 
 
 def frame_files(path: PathLike) -> list[Path]:

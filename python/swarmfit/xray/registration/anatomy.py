@@ -34,11 +34,13 @@ _HOUNSFIELD = _Levels(AIR_HU, 100.0, 1200.0)
 
 
 class Anatomy:
-    """Attributes:
-    landmarks: Points in the bones, by whose motion poses are compared.
+    """Renderers of a CT's bones, or of one bone that was cut out of it.
+
+    Attributes:
+        landmarks: Points in the bones, by whose motion poses are compared.
     """
 
-    def __init__(self, volume: Volume, device: Device) -> None:
+    def __init__(self, volume: Volume, device: Device, single_bone: bool = False) -> None:
         self.volume = volume
         self._device = resolve_device(device)
         self._renderers: dict[tuple[float, tuple[int, ...]], Renderer] = {}
@@ -48,12 +50,19 @@ class Anatomy:
         if np.mean(sample > levels.bone) < 1e-3 and volume.hounsfield:
             self._levels = levels = _estimate_levels(sample.clip(AIR_HU))
         tissue = sample > (levels.air + levels.bone) / 2
-        self._cut = np.array([[tissue.take(end, axis).mean() > 0.1 for end in (0, -1)] for axis in range(3)])
+        self._cut = np.array(
+            [[tissue.take(end, axis).mean() > 0.1 for end in (0, -1)] for axis in range(3)]
+        )
         # In a box cut out of the body, soft tissue would draw the box and little else.
-        self._has_outline = levels.air < levels.bone and self._cut.sum() < 5
-        mass = np.cumsum(sample.clip(levels.bone, levels.densest) - levels.bone + 1e-12, dtype=float)
+        self._has_outline = levels.air < levels.bone and self._cut.sum() < 5 and not single_bone
+        self._may_hold_agent = levels.air < levels.bone and not single_bone
+        mass = np.cumsum(
+            sample.clip(levels.bone, levels.densest) - levels.bone + 1e-12, dtype=float
+        )
         picks = np.searchsorted(mass, (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS * mass[-1])
-        self.landmarks = volume.world_points(np.transpose(np.unravel_index(picks, sample.shape)) * strides)
+        self.landmarks = volume.world_points(
+            np.transpose(np.unravel_index(picks, sample.shape)) * strides
+        )
 
     def renderer(self, pixel: float, soft_tissue: float) -> Renderer:
         """Bone and a share of the soft tissue, on voxels of about `pixel` mm."""
@@ -77,7 +86,9 @@ class Anatomy:
         """
         levels = self._levels
         highest = levels.bone + (levels.densest - levels.bone) / 3
-        blocks = self.volume.reduced(self._factors(_POOL_VOXEL_MM), levels.bone, highest, 1.3 * levels.gain)
+        blocks = self.volume.reduced(
+            self._factors(_POOL_VOXEL_MM), levels.bone, highest, 1.3 * levels.gain
+        )
         return ndimage.maximum_filter(ndimage.minimum_filter(blocks.values, 3), 5)
 
     def _drain_pools(self, bone: Floats, factors: tuple[int, ...]) -> None:
@@ -96,15 +107,19 @@ class Anatomy:
         levels = self._levels
         grid = self.volume.reduced(factors, levels.bone, levels.densest, levels.gain)
         values = grid.values
-        if levels.air < levels.bone:
+        if self._may_hold_agent:
             self._drain_pools(values, factors)
         if soft_tissue:
-            values += self.volume.reduced(factors, levels.air, levels.bone, levels.gain * soft_tissue).values
+            values += self.volume.reduced(
+                factors, levels.air, levels.bone, levels.gain * soft_tissue
+            ).values
         # Where the scan cuts through the body, a sharp end would draw an edge that no X-ray has.
         for axis, end in np.argwhere(self._cut):
             planes = np.moveaxis(values, axis, 0)[:: -1 if end else 1]
             count = min(int(_FADE_MM / grid.spacing[axis]), len(planes) // 4)
-            planes[:count] *= (np.sin(np.pi / 2 * np.arange(1, count + 1) / (count + 1)) ** 2)[:, None, None]
+            planes[:count] *= (np.sin(np.pi / 2 * np.arange(1, count + 1) / (count + 1)) ** 2)[
+                :, None, None
+            ]
         return grid
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.camera import millimetres_per_pixel
+from swarmfit.xray.geometry import millimetres_per_pixel, project
 from swarmfit.xray.registration import masks
-from swarmfit.xray.registration.pose import project
 from swarmfit.xray.registration.resampling import Resampler
 from swarmfit.xray.similarity import PATCH, Fixed
 from swarmfit.xray.view import View
@@ -13,13 +12,17 @@ from swarmfit.xray.view import View
 _LEAST_SIDE = 2 * PATCH
 
 
-def box_around(matrix: Floats, points: Floats, shape: tuple[int, ...], margin: float = 0.0) -> Floats:
+def box_around(
+    matrix: Floats, points: Floats, shape: tuple[int, ...], margin: float = 0.0
+) -> Floats:
     """[[top, bottom], [left, right]] of the points' image, within an image of `shape`."""
     whole = np.c_[[0, 0], shape] - 0.5
     if (points @ matrix[2, :3] + matrix[2, 3]).min() <= 0:
         return whole
     pixels = project(matrix, points)[:, ::-1]
-    return np.c_[pixels.min(axis=0) - margin, pixels.max(axis=0) + margin].clip(whole[:, :1], whole[:, 1:])
+    return np.c_[pixels.min(axis=0) - margin, pixels.max(axis=0) + margin].clip(
+        whole[:, :1], whole[:, 1:]
+    )
 
 
 class Exposure:
@@ -29,7 +32,15 @@ class Exposure:
     then sees them, and little else is lost.
     """
 
-    def __init__(self, view: View, matrix: Floats, center: Floats, reach: Floats, finest: float, find_instruments: bool) -> None:
+    def __init__(
+        self,
+        view: View,
+        matrix: Floats,
+        center: Floats,
+        reach: Floats,
+        finest: float,
+        find_instruments: bool,
+    ) -> None:
         if min(view.image.shape) < _LEAST_SIDE:
             raise ValueError(f"an X-ray needs at least {_LEAST_SIDE} pixels a side")
         box = box_around(matrix, reach, view.image.shape)

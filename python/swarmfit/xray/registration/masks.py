@@ -33,22 +33,31 @@ def saturated(image: Floats, kept: Bools) -> Bools:
 def local_median(values: Floats, kept: Bools) -> Floats:
     """The median of the kept values within about 18 pixels, above 0."""
     samples = np.where(kept, values, np.inf)[::_SAMPLE_STEP, ::_SAMPLE_STEP]
-    windows = sliding_window_view(np.pad(samples, _WINDOW // 2, constant_values=np.inf), (_WINDOW, _WINDOW))[::2, ::2]
+    windows = sliding_window_view(
+        np.pad(samples, _WINDOW // 2, constant_values=np.inf), (_WINDOW, _WINDOW)
+    )[::2, ::2]
     ordered = np.sort(windows.reshape(*windows.shape[:2], -1))
-    medians = np.take_along_axis(ordered, np.isfinite(ordered).sum(-1, keepdims=True) // 2, -1)[..., 0]
+    medians = np.take_along_axis(ordered, np.isfinite(ordered).sum(-1, keepdims=True) // 2, -1)[
+        ..., 0
+    ]
     known = np.isfinite(samples)
     typical = samples[known].mean() if known.any() else 1.0
     medians = np.where(np.isfinite(medians), medians, typical) + 1e-3 * typical + 1e-20
     for axis, length in enumerate(values.shape):
         place = np.minimum(np.arange(length) / (2 * _SAMPLE_STEP), medians.shape[axis] - 1)
         below, share = place.astype(int), np.expand_dims(place % 1, 1 - axis).astype(np.float32)
-        medians = medians.take(below, axis) * (1 - share) + medians.take(below + 1, axis, mode="clip") * share
+        medians = (
+            medians.take(below, axis) * (1 - share)
+            + medians.take(below + 1, axis, mode="clip") * share
+        )
     return medians
 
 
 def sharp_edges(image: Floats, kept: Bools) -> Bools:
     """The outlines of instruments and of the collimator. Anatomy shows through what they enclose."""
-    detail = ndimage.gaussian_filter(image, 0.7, truncate=3) - ndimage.gaussian_filter(image, 1.65, truncate=3)
+    detail = ndimage.gaussian_filter(image, 0.7, truncate=3) - ndimage.gaussian_filter(
+        image, 1.65, truncate=3
+    )
     down, across = np.gradient(detail)
     sharpness = np.sqrt(down**2 + across**2)
     return grown(sharpness > SHARP * local_median(sharpness, kept))
@@ -59,7 +68,10 @@ def collimator(image: Floats, inside_edges: Bools) -> Bools:
     regions, _ = ndimage.label(inside_edges)
     rows, columns = image.shape
     shaded = np.zeros_like(inside_edges)
-    at_corners = set(regions[:: rows - 1, :: columns - 1].flat) - {0, regions[rows // 2, columns // 2]}
+    at_corners = set(regions[:: rows - 1, :: columns - 1].flat) - {
+        0,
+        regions[rows // 2, columns // 2],
+    }
     rest = image[::3, ::3][~np.isin(regions[::3, ::3], [0, *at_corners])]
     if not rest.size:
         return shaded

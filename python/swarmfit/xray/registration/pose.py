@@ -8,26 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from swarmfit._arrays import Floats
-
-
-def camera_axes(matrix: Floats) -> Floats:
-    """Rows: along the image's rows, down them, and along the beam, for a camera that faces the CT."""
-    beam = matrix[2, :3] / np.linalg.norm(matrix[2, :3])
-    down = matrix[1, :3] - (matrix[1, :3] @ beam) * beam
-    down /= np.linalg.norm(down)
-    right = np.cross(down, beam)
-    return np.array([np.copysign(1, right @ matrix[0, :3]) * right, down, beam])
-
-
-def transform_points(a_from_b: Floats, points: Floats) -> Floats:
-    """Broadcasts (..., 3 or 4, 4) matrices over (points, 3)."""
-    return points @ a_from_b[..., :3, :3].swapaxes(-1, -2) + a_from_b[..., None, :3, 3]
-
-
-def project(matrices: Floats, points: Floats) -> Floats:
-    """(column, row) of each point, for matrices that face the CT. What lies behind goes far out."""
-    projected = transform_points(matrices, points)
-    return projected[..., :2] / np.maximum(projected[..., 2:], 1e-3)
+from swarmfit.xray.geometry import camera_axes
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """The local finish: Newton steps on quadratics that are fitted to batches of scores."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from swarmfit._arrays import Floats
@@ -20,7 +22,9 @@ def half_pixel_moves(stage: Stage, pose: Floats) -> Floats:
     In one view, depth is a long flat valley. In these units it is as steep as the rest.
     """
     problem = stage.problem
-    shadows = problem.shadows(pose + np.r_[np.zeros((1, 6)), 0.01 * _AXES], problem.landmarks_in_view(pose))
+    shadows = problem.shadows(
+        pose + np.r_[np.zeros((1, 6)), 0.01 * _AXES], problem.landmarks_in_view(pose)
+    )
     limits = problem.space.limits
     jacobian = (shadows[1:] - shadows[0]) / 0.01 * limits[:, None] / stage.pixel
     # The added 4 keeps each move within a quarter of the range.
@@ -37,10 +41,30 @@ def slope_and_curvature(rises: Floats) -> tuple[Floats, Floats]:
     return (ahead - behind) / 2, curvature
 
 
-def refine(stage: Stage, poses: Floats, steps: int, limits: Floats | None = None) -> tuple[Floats, Floats]:
+def moves_to_the_foot(stage: Stage, pose: Floats) -> Floats:
+    """The peak's own axes, as rows: each as long as takes its quadratic down to 0."""
+    moves = half_pixel_moves(stage, pose)
+    scores = stage(np.r_[pose[None], pose + STENCIL @ moves])
+    sizes, directions = np.linalg.eigh(slope_and_curvature(scores[1:] - scores[0])[1])
+    lengths = np.sqrt(2 * scores[0] / (np.abs(sizes) + 1e-12))
+    return (directions * np.minimum(lengths, 2 * _LONGEST_STEP)).T @ moves
+
+
+def round_moves(stage: Stage, pose: Floats) -> Floats:
+    """Moves in which the peak is round, so that a quadratic takes no direction for flat."""
+    return 0.25 * moves_to_the_foot(stage, pose)
+
+
+def refine(
+    stage: Stage,
+    poses: Floats,
+    steps: int,
+    limits: Floats | None = None,
+    moves_at: Callable[[Stage, Floats], Floats] = half_pixel_moves,
+) -> tuple[Floats, Floats]:
     """Climbs from each pose, within the limits. Returns the poses and their scores, the best first."""
     poses, scores = poses.copy(), stage(poses)
-    moves = np.array([half_pixel_moves(stage, pose) for pose in poses])
+    moves = np.array([moves_at(stage, pose) for pose in poses])
     limits = stage.problem.space.limits if limits is None else limits
     climbing = np.arange(len(poses))
     for _ in range(steps):
@@ -51,7 +75,10 @@ def refine(stage: Stage, poses: Floats, steps: int, limits: Floats | None = None
         reached = stage(ends.reshape(-1, 6)).reshape(len(climbing), -1)
         best = np.arange(len(climbing)), reached.argmax(axis=1)
         better = reached[best] > scores[climbing]
-        poses[climbing[better]], scores[climbing[better]] = ends[best][better], reached[best][better]
+        poses[climbing[better]], scores[climbing[better]] = (
+            ends[best][better],
+            reached[best][better],
+        )
         climbing = climbing[better & (np.linalg.norm(tried[best], axis=1) > _SHORTEST_STEP)]
         if not len(climbing):
             break
@@ -65,6 +92,8 @@ def _newton_steps(slope: Floats, curvature: Floats) -> Floats:
     sizes = np.abs(sizes)
     along = np.einsum("ni,nij->nj", slope, directions)
     largest = sizes.max(axis=1, keepdims=True) + 1e-12
-    scaled = np.stack([length * along / (sizes + damping * largest) for damping, length in _TRIALS], axis=1)
+    scaled = np.stack(
+        [length * along / (sizes + damping * largest) for damping, length in _TRIALS], axis=1
+    )
     steps = scaled @ directions.swapaxes(1, 2)
     return steps / np.maximum(1, np.linalg.norm(steps, axis=2, keepdims=True) / _LONGEST_STEP)

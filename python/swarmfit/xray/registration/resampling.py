@@ -23,10 +23,17 @@ class Resampler:
     @classmethod
     def covering(cls, shape: tuple[int, ...], box: Floats, step: float, multiple: int = 1) -> Self:
         """`box` is [[top, bottom], [left, right]] and `step` the new pixels' size, in old pixels."""
-        counts = np.maximum(1, np.ceil((box[:, 1] - box[:, 0]) / step / multiple)).astype(int) * multiple
+        counts = (
+            np.maximum(1, np.ceil((box[:, 1] - box[:, 0]) / step / multiple)).astype(int) * multiple
+        )
         starts = box.mean(axis=1) - step * (counts - 1) / 2
-        down, across = (_kernel(shape[axis], starts[axis] + step * np.arange(counts[axis]), _BLUR * step) for axis in (0, 1))
-        return cls(down, across, np.array([[1, 0, -starts[1]], [0, 1, -starts[0]], [0, 0, step]]) / step)
+        down, across = (
+            _kernel(shape[axis], starts[axis] + step * np.arange(counts[axis]), _BLUR * step)
+            for axis in (0, 1)
+        )
+        return cls(
+            down, across, np.array([[1, 0, -starts[1]], [0, 1, -starts[0]], [0, 0, step]]) / step
+        )
 
     def __call__(self, image: Floats) -> Floats:
         return (self.across @ (self.down @ image).T).T

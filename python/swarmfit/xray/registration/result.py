@@ -1,7 +1,7 @@
 """What a registration returns."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from swarmfit._arrays import Floats
@@ -79,3 +79,6 @@ class Registration:
     polarities: tuple[Polarity, ...]
     history: tuple[Step, ...]
     seconds: float
+
+    def doubted(self, verdict: Verdict, reason: str) -> "Registration":
+        return replace(self, verdict=verdict, reason=reason)

@@ -7,15 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.camera import facing, millimetres_per_pixel
+from swarmfit.xray.geometry import facing, millimetres_per_pixel, project, transform_points
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.exposure import Exposure
-from swarmfit.xray.registration.pose import PoseSpace, project, transform_points
+from swarmfit.xray.registration.pose import PoseSpace
 from swarmfit.xray.sight import require_in_sight
 from swarmfit.xray.similarity import Metric, make_target
 from swarmfit.xray.view import View
 
-_EXTREMES = np.array([(*turn, *shift) for turn in np.r_[np.eye(3), -np.eye(3), [[0, 0, 0]]] for shift in itertools.product((-1, 1), repeat=3)])
+_EXTREMES = np.array(
+    [
+        (*turn, *shift)
+        for turn in np.r_[np.eye(3), -np.eye(3), [[0, 0, 0]]]
+        for shift in itertools.product((-1, 1), repeat=3)
+    ]
+)
 _WORKING_SIDE = 400
 
 
@@ -45,13 +51,26 @@ def level_for(metric: Metric, side: int) -> Level:
         raise ValueError(f"resolution must be from 16 to 1024 pixels, not {side}")
     if metric in ("ncc", "mutual-information"):
         return Level(side, soft_tissue=1.0, floor=0.0, least_pixel=0.0, metric=metric)
-    return Level(side, soft_tissue=0.5 if side <= 64 else 0.0, floor=0.05, emphasis=0.6, least_pixel=0.0, metric=metric)
+    return Level(
+        side,
+        soft_tissue=0.5 if side <= 64 else 0.0,
+        floor=0.05,
+        emphasis=0.6,
+        least_pixel=0.0,
+        metric=metric,
+    )
 
 
 class Problem:
     """A CT, its X-rays, and the poses that are allowed."""
 
-    def __init__(self, anatomy: Anatomy, views: Sequence[View], space: PoseSpace, find_instruments: bool = True) -> None:
+    def __init__(
+        self,
+        anatomy: Anatomy,
+        views: Sequence[View],
+        space: PoseSpace,
+        find_instruments: bool = True,
+    ) -> None:
         self.anatomy, self.views, self.space = anatomy, views, space
         corners = transform_points(space.start, anatomy.volume.corners)
         center = corners.mean(axis=0)
@@ -73,7 +92,9 @@ class Problem:
         self.evaluations = 0
 
     def corners_at(self, poses: Floats) -> Floats:
-        return transform_points(self.space.world_from_ct(poses), self.anatomy.volume.corners).reshape(-1, 3)
+        return transform_points(
+            self.space.world_from_ct(poses), self.anatomy.volume.corners
+        ).reshape(-1, 3)
 
     def landmarks_in_view(self, pose: Floats) -> Floats:
         """Those that some X-ray shows at `pose`; or all, if they are few."""
@@ -91,14 +112,21 @@ class Problem:
         The distance between two rows is the RMS motion across the beams.
         """
         world_from_ct = self.space.world_from_ct(poses)
-        seen = [project(exposure.matrix @ world_from_ct, points) * exposure.pixel for exposure in self.exposures]
-        return np.concatenate(seen, axis=1).reshape(len(poses), -1) / np.sqrt(len(seen) * len(points))
+        seen = [
+            project(exposure.matrix @ world_from_ct, points) * exposure.pixel
+            for exposure in self.exposures
+        ]
+        return np.concatenate(seen, axis=1).reshape(len(poses), -1) / np.sqrt(
+            len(seen) * len(points)
+        )
 
 
 class Stage:
     """Scores poses at one level: any poses, or only those within `margin` pixels of some."""
 
-    def __init__(self, problem: Problem, level: Level, near: Floats | None = None, margin: int = 4) -> None:
+    def __init__(
+        self, problem: Problem, level: Level, near: Floats | None = None, margin: int = 4
+    ) -> None:
         self.problem, self.level = problem, level
         voxel = problem.anatomy.volume.spacing.min()
         finest = min(exposure.pixel for exposure in problem.exposures)
@@ -108,9 +136,13 @@ class Stage:
         example = problem.space.world_from_ct(np.zeros((1, 6)) if near is None else near[:1])
         self.matrices, self.targets = [], []
         for exposure in problem.exposures:
-            fixed, matrix = exposure.at(self.pixel, reach, 0 if near is None else margin * self.pixel)
+            fixed, matrix = exposure.at(
+                self.pixel, reach, 0 if near is None else margin * self.pixel
+            )
             rows, columns = fixed.weight.shape
-            floor = level.floor * _usual_energy(self._renderer.render(matrix @ example, (rows, columns))[0])
+            floor = level.floor * _usual_energy(
+                self._renderer.render(matrix @ example, (rows, columns))[0]
+            )
             self.matrices.append(matrix)
             self.targets.append(make_target(fixed, level.metric, floor, level.emphasis))
 
@@ -128,7 +160,12 @@ class Stage:
         """For each view, `Target.patch_scores` at each pose."""
         world_from_ct = self.problem.space.world_from_ct(poses)
         return [
-            np.array([target.patch_scores(image) for image in self._renderer.render(matrix @ world_from_ct, target.shape)])
+            np.array(
+                [
+                    target.patch_scores(image)
+                    for image in self._renderer.render(matrix @ world_from_ct, target.shape)
+                ]
+            )
             for matrix, target in zip(self.matrices, self.targets, strict=True)
         ]
 

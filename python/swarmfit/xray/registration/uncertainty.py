@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.registration.pose import transform_points
-from swarmfit.xray.registration.refine import STENCIL, half_pixel_moves, slope_and_curvature
+from swarmfit.xray.geometry import transform_points
+from swarmfit.xray.registration.refine import STENCIL, round_moves, slope_and_curvature
 from swarmfit.xray.registration.result import Uncertainty
 from swarmfit.xray.registration.stage import Stage
 from swarmfit.xray.similarity import block_sums
@@ -20,7 +20,7 @@ def likely_deviations(stage: Stage, pose: Floats) -> Floats:
     Each is how far one block of patches pulls the pose: a sandwich estimate, which needs no
     model of the noise.
     """
-    moves = half_pixel_moves(stage, pose)
+    moves = round_moves(stage, pose)
     blocks = []
     for patches in stage.patch_scores(np.r_[pose[None], pose + STENCIL @ moves]):
         shares = patches[:, 0] * np.sign(patches[0, 0].sum())
@@ -40,7 +40,9 @@ def uncertainty_of(stage: Stage, pose: Floats) -> tuple[Uncertainty, float]:
     landmarks = problem.landmarks_in_view(pose)
     world_from_ct = problem.space.world_from_ct(poses)
     middles = transform_points(world_from_ct, landmarks.mean(axis=0, keepdims=True))[:, 0]
-    turns = Rotation.from_matrix(world_from_ct[1:, :3, :3] @ world_from_ct[0, :3, :3].T).as_rotvec(degrees=True)
+    turns = Rotation.from_matrix(world_from_ct[1:, :3, :3] @ world_from_ct[0, :3, :3].T).as_rotvec(
+        degrees=True
+    )
     changes = np.c_[(middles[1:] - middles[0]) @ problem.space.axes.T, turns @ problem.space.axes.T]
     shadows = problem.shadows(poses, landmarks[::4])
     across = np.sqrt(((shadows[1:] - shadows[0]) ** 2).sum()) / small

@@ -9,12 +9,10 @@ import numpy as np
 from swarmfit._arrays import Floats
 from swarmfit.xray.registration.refine import refine
 from swarmfit.xray.registration.result import Polarity, Uncertainty, Verdict
-from swarmfit.xray.registration.search import JUDGING
+from swarmfit.xray.registration.search import JUDGING, RIVAL
 from swarmfit.xray.registration.stage import Stage
 from swarmfit.xray.registration.uncertainty import uncertainty_of
 
-_RIVAL = 0.85
-"""A runner-up with this share of the best score fits about as well."""
 _FIRM, _LOOSE = 0.28, 0.6
 """The shadows' likely error, in the judging level's pixels: right fits are under the first."""
 _FIRM_MM = 0.6
@@ -44,17 +42,27 @@ class Evidence:
     polarities: tuple[Polarity, ...]
 
     @classmethod
-    def gather(cls, finest: Stage, poses: Floats) -> Self:
+    def gather(cls, finest: Stage, poses: Floats, shares: Floats) -> Self:
         problem = finest.problem
-        stage = Stage(problem, JUDGING, near=poses)
+        stage = Stage(problem, JUDGING, near=poses[:1])
         views = [patches[0].astype(float) for patches in stage.patch_scores(poses[:1])]
         attainable = np.concatenate([most.ravel() for _, most in views])
-        scores = stage(poses) * len(views) / (attainable.sum() + 1e-12)
-        order = np.r_[0, 1 + np.argsort(-scores[1:], kind="stable")]
+        score = sum(abs(reached.sum()) for reached, _ in views) / (attainable.sum() + 1e-12)
         patches = attainable.sum() ** 2 / ((attainable**2).sum() + 1e-24)
         uncertainty, spread = uncertainty_of(finest, poses[0])
-        polarities = tuple[Polarity, ...]("bone-dark" if shares.sum() < 0 else "bone-bright" for shares, _ in views)
-        return cls(poses[order], scores[order], patches, spread, stage.pixel, _limit_in_the_way(finest, poses[0]), uncertainty, polarities)
+        polarities = tuple[Polarity, ...](
+            "bone-dark" if reached.sum() < 0 else "bone-bright" for reached, _ in views
+        )
+        return cls(
+            poses,
+            score * shares,
+            patches,
+            spread,
+            stage.pixel,
+            _limit_in_the_way(finest, poses[0]),
+            uncertainty,
+            polarities,
+        )
 
     def verdict(self) -> tuple[Verdict, str]:
         # The best of many wrong poses scores up to about this.
@@ -67,7 +75,10 @@ class Evidence:
                 " shows this CT, and that the start is within the limits."
             )
         if self.at_limit:
-            return Verdict.FAILED, f"The best fit lies outside the range: raise max_{self.at_limit}."
+            return (
+                Verdict.FAILED,
+                f"The best fit lies outside the range: raise max_{self.at_limit}.",
+            )
         if self._has_rival():
             return Verdict.AMBIGUOUS, "Other poses fit about as well."
         if self.spread > min(_FIRM * self.pixel, _FIRM_MM):
@@ -75,7 +86,7 @@ class Evidence:
         return Verdict.CONFIDENT, "One pose fits clearly best."
 
     def _has_rival(self) -> bool:
-        return len(self.scores) > 1 and bool(self.scores[1] > _RIVAL * self.scores[0])
+        return len(self.scores) > 1 and bool(self.scores[1] > RIVAL * self.scores[0])
 
 
 def _limit_in_the_way(stage: Stage, pose: Floats) -> str | None:

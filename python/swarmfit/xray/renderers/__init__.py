@@ -31,7 +31,7 @@ def resolve_device(device: Device) -> Literal["cpu", "gpu"]:
 
 
 class Renderer:
-    """A grid of attenuation, resident on a device. Matrices must face it: see `camera.facing`."""
+    """A grid of attenuation, resident on a device. Matrices must face it: see `geometry.facing`."""
 
     def __init__(self, attenuation: Grid, device: Device) -> None:
         self._world_from_index = attenuation.world_from_index

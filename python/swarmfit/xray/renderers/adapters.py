@@ -31,6 +31,11 @@ def adapters() -> list[Any]:
     return found if owner == os.getpid() else []
 
 
+def adapter_names() -> list[str]:
+    found = adapters() if importlib.util.find_spec("wgpu") else []
+    return [adapter.summary for adapter in found]
+
+
 def is_software(adapter: Any) -> bool:
     return adapter.info["adapter_type"] == "CPU"
 

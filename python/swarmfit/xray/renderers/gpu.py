@@ -147,13 +147,13 @@ class GpuKernel:
                 shared.scores if scorer else shared.images, 0, outbox, 0, part.nbytes
             )
             if under_way:
-                under_way[0][0].map_sync("READ_NOSYNC", 0, under_way[0][1].nbytes)
+                under_way[0][0].map_sync("READ", 0, under_way[0][1].nbytes)
             queue.submit([encoder.finish()])
             if under_way:
                 _empty(*under_way.pop())
             under_way.append((outbox, part))
         for outbox, part in under_way:
-            outbox.map_sync("READ_NOSYNC", 0, part.nbytes)
+            outbox.map_sync("READ", 0, part.nbytes)
             _empty(outbox, part)
 
 

@@ -1,0 +1,43 @@
+"""The `swarmfit` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from swarmfit import __version__
+
+app = App(
+    name="swarmfit",
+    help="A fast particle swarm, and X-ray to CT registration with it.",
+    version=__version__,
+    default_parameter=Parameter(negative_iterable=()),
+    result_action="return_value",
+)
+for _command in ("demo", "register", "render", "info"):
+    app.command(f"swarmfit.cli.{_command}:{_command}", name=_command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status: 1 for a mistake in the input, 2 for one in the command, else the command's."""
+    try:
+        return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except KeyboardInterrupt:
+        return 130
+    except (
+        CycloptsError,
+        ValueError,
+        OSError,
+        RuntimeError,
+        MemoryError,
+        ModuleNotFoundError,
+    ) as error:
+        print("swarmfit:", *str(error).split(), file=sys.stderr)
+        return 2 if isinstance(error, CycloptsError) else 1
+
+
+def main() -> None:
+    # Mesa's layer for choosing a GPU complains on stderr where there is no desktop.
+    os.environ.setdefault("NODEVICE_SELECT", "1")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,121 @@
+"""Options that `register` and `render` share: the CT, and where each camera starts."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from swarmfit import xray
+from swarmfit._arrays import Floats
+from swarmfit.xray.camera import STANDARD_VIEWS
+from swarmfit.xray.files.dicom_camera import gives_isocenter
+
+
+@Parameter(name="*", group="CT")
+@dataclass(frozen=True)
+class ScanOptions:
+    """The CT.
+
+    Args:
+        hounsfield: Whether its values are HU, not attenuation.
+        series: The number or UID of the series to read, where a DICOM folder holds several.
+        label_map: Its label map, for --aim-at and --bone.
+    """
+
+    hounsfield: bool = True
+    series: str | None = None
+    label_map: Path | None = None
+
+    def read(self, path: Path) -> xray.Volume:
+        return xray.read_volume(path, self.hounsfield, series=self.series)
+
+    @functools.cached_property
+    def labels(self) -> xray.Labels:
+        if self.label_map is None:
+            raise ValueError("--aim-at and --bone need --label-map")
+        return xray.read_labels(self.label_map)
+
+
+@Parameter(name="*", group="Cameras")
+@dataclass(frozen=True)
+class CameraOptions:
+    """The cameras.
+
+    Args:
+        camera: One for each X-ray: a camera file; ap, pa, lateral or right-lateral;
+            c-arm:PRIMARY,SECONDARY; emitter:THETA,PHI,RADIUS,SHIFTX,SHIFTY,GAMMA; or dicom, for the
+            X-ray's own tags.
+        pixel_spacing: On the detector, in mm: one number, or ROWS,COLUMNS.
+        source_to_detector: In mm.
+        source_to_isocenter: In mm.
+        aim_at: The label on the central ray. By default that is the CT's centre.
+        tag: KEYWORD=VALUE, for a DICOM tag that is missing or wrong.
+    """
+
+    camera: Annotated[list[str] | None, Parameter(name=("--camera", "-c"))] = None
+    pixel_spacing: str | None = None
+    source_to_detector: float = 1020.0
+    source_to_isocenter: float = 700.0
+    aim_at: int | None = None
+    tag: list[str] | None = None
+
+    def target(self, volume: xray.Volume, scan: ScanOptions) -> Floats:
+        return volume.center if self.aim_at is None else scan.labels.center_of(self.aim_at)
+
+    def make(
+        self,
+        text: str,
+        target: Floats,
+        shape: tuple[int, int] | None,
+        image: Path | None = None,
+        frame: int = 0,
+    ) -> xray.Camera:
+        kind, _, numbers = text.lower().partition(":")
+        if kind == "dicom" and image is not None:
+            tags = dict(map(_as_tag, self.tag or ()))
+            is_placed = self.aim_at is None and gives_isocenter(image, tags)
+            return xray.read_dicom_camera(image, None if is_placed else target, frame=frame, **tags)
+        if kind not in (*STANDARD_VIEWS, "c-arm", "emitter"):
+            return xray.read_camera(text, shape)
+        if self.pixel_spacing is None or shape is None:
+            raise ValueError(
+                f"--camera {text} needs --pixel-spacing" + (" and --shape" if shape is None else "")
+            )
+        detector = (target, shape, _numbers("--pixel-spacing", self.pixel_spacing, (1, 2)))
+        far, near = self.source_to_detector, self.source_to_isocenter
+        if kind == "emitter":
+            names = ("theta", "phi", "radius", "shift_x", "shift_y", "gamma")
+            values = dict(zip(names, _numbers("emitter:", numbers, (6,)), strict=True))
+            return xray.Camera.from_emitter(*detector, source_to_detector=far, **values)
+        if kind == "c-arm":
+            primary, secondary = _numbers("c-arm:", numbers, (2,))
+            return xray.Camera.from_c_arm(
+                *detector,
+                primary=primary,
+                secondary=secondary,
+                source_to_detector=far,
+                source_to_isocenter=near,
+            )
+        return xray.Camera.aimed(kind, *detector, source_to_detector=far, source_to_isocenter=near)
+
+
+def _numbers(name: str, text: str, counts: tuple[int, ...]) -> list[float]:
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in counts:
+        raise ValueError(
+            f"{name} takes {' or '.join(map(str, counts))} numbers with commas between, not {text!r}"
+        )
+    return numbers
+
+
+def _as_tag(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--tag takes KEYWORD=VALUE, not {text!r}")
+    parts = value.replace("\\", ",").split(",")
+    return name, parts if len(parts) > 1 else value

@@ -1,0 +1,198 @@
+import itertools
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from cyclopts import Parameter
+
+from swarmfit import xray
+from swarmfit._arrays import Floats
+from swarmfit.cli.options import CameraOptions, ScanOptions
+from swarmfit.cli.terminal import AsJson, print_json, showing_progress
+from swarmfit.xray.files.radiographs import frame_files
+from swarmfit.xray.files.results import Results, as_document, keyed
+from swarmfit.xray.renderers import Device
+from swarmfit.xray.similarity import Metric
+
+_STATUS = {xray.Verdict.CONFIDENT: 0, xray.Verdict.AMBIGUOUS: 3, xray.Verdict.FAILED: 4}
+
+
+@Parameter(name="*", group="Outputs")
+@dataclass(frozen=True)
+class Outputs:
+    """The files to write.
+
+    Args:
+        output: The whole result, as JSON.
+        transform: An ITK transform (.tfm) for 3D Slicer. Bones and frames get one each, numbered.
+        csv: A row for each frame or bone.
+        report: An HTML report.
+        points: A file of points in the CT, such as a planned screw, to project onto the X-rays.
+        projected: The CSV file for their pixels.
+    """
+
+    output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None
+    transform: Path | None = None
+    csv: Path | None = None
+    report: Path | None = None
+    points: Path | None = None
+    projected: Path | None = None
+
+
+def register(
+    ct: Path,
+    /,
+    *xrays: Path,
+    cameras: CameraOptions | None = None,
+    scan: ScanOptions | None = None,
+    outputs: Outputs | None = None,
+    mask: list[Path] | None = None,
+    bone: list[int] | None = None,
+    frame: int | None = None,
+    max_rotation: float = 20,
+    max_translation: float = 50,
+    metric: Metric = "gradient-correlation",
+    strategy: str = "taiw",
+    flat: Annotated[bool, Parameter(negative="")] = False,
+    device: Device = "auto",
+    rng: int | None = None,
+    as_json: AsJson = False,
+) -> int:
+    """Find where a CT lies in X-rays. Exits with 3 if that is ambiguous, and 4 if it failed.
+
+    Args:
+        ct: A folder of DICOM slices, or a NIfTI, NRRD or MHA file.
+        xrays: One for each view. A folder or a multi-frame file is tracked, frame by frame.
+        mask: One image for each X-ray: not black where it is to be used.
+        bone: A label of --label-map that gets a pose of its own. Repeat it for several.
+        frame: The one frame of a sequence to register, counted from 0.
+        max_rotation: About each axis of the first camera, in degrees.
+        max_translation: Along each, in mm.
+        metric: The score to maximize.
+        strategy: The swarms': taiw, aiw, ldi, cis or constriction.
+        flat: Search as the TAIW paper does: 1,000 particles for 100 iterations, on one level.
+        device: Where to render.
+        rng: A seed.
+    """
+    cameras, scan, outputs = cameras or CameraOptions(), scan or ScanOptions(), outputs or Outputs()
+    texts = cameras.camera or ["dicom"] * len(xrays)
+    masks = [xray.read_radiograph(path) for path in mask] if mask else [None] * len(xrays)
+    if not xrays or len(texts) != len(xrays) or len(masks) != len(xrays):
+        raise ValueError("give one or more X-rays, with one --camera, and any --mask, for each")
+    if outputs.projected and not outputs.points:
+        raise ValueError("--projected needs --points")
+    names, points = xray.read_points(outputs.points) if outputs.points else (None, None)
+    volume = scan.read(ct)
+    target = cameras.target(volume, scan)
+    frames = _together(
+        [_views(*each, cameras, target) for each in zip(xrays, texts, masks, strict=True)]
+    )
+    ahead = list(
+        itertools.islice(frames, 2) if frame is None else itertools.islice(frames, frame, frame + 1)
+    )
+    if not ahead:
+        raise ValueError(f"there is no frame {frame}")
+    if len(ahead) > 1 and (bone or flat or outputs.report):
+        raise ValueError("--bone, --flat and --report take one frame: choose it with --frame")
+    if bone and flat:
+        raise ValueError("--bone and --flat cannot be combined")
+
+    found: Results
+    with showing_progress() as progress:
+        settings: dict[str, Any] = {
+            "max_rotation": max_rotation,
+            "max_translation": max_translation,
+            "metric": metric,
+            "strategy": strategy,
+            "device": device,
+            "rng": rng,
+            "progress": progress,
+        }
+        if len(ahead) > 1:
+            found = xray.track(volume, itertools.chain(ahead, frames), **settings)
+        elif bone:
+            found = xray.register_bones(volume, scan.labels, ahead[0], labels=bone, **settings)
+        else:
+            found = xray.register(
+                volume, ahead[0], search=xray.Flat() if flat else None, **settings
+            )
+
+    if as_json:
+        print_json(as_document(found))
+    else:
+        _print(found)
+    _save(outputs, found, names, points)
+    if outputs.report and isinstance(found, xray.Registration | dict):
+        xray.save_report(outputs.report, volume, ahead[0], found, points)
+    return max(_STATUS[result.verdict] for result in keyed(found)[1].values())
+
+
+def _views(
+    path: Path, text: str, mask: Floats | None, cameras: CameraOptions, target: Floats
+) -> Iterator[xray.View]:
+    """Each frame's view. A later file that cannot be read gives a blank one, which fails."""
+    view = None
+    for file in frame_files(path):
+        try:
+            for index, image in enumerate(xray.read_frames(file)):
+                camera = cameras.make(text, target, (image.shape[0], image.shape[1]), file, index)
+                view = xray.View(image, camera, mask)
+                yield view
+        except ValueError as error:
+            if view is None:
+                raise
+            print(f"swarmfit: {error}", file=sys.stderr)
+            yield xray.View(np.zeros_like(view.image), view.camera)
+
+
+def _together(sequences: list[Iterator[xray.View]]) -> Iterator[tuple[xray.View, ...]]:
+    for index, views in enumerate(itertools.zip_longest(*sequences)):
+        if None in views and index == 1:
+            raise ValueError("some of the X-rays are sequences and some are not")
+        if None in views:
+            print(
+                f"swarmfit: stopping after {index} frames, where the shortest sequence ends",
+                file=sys.stderr,
+            )
+            return
+        yield views
+
+
+def _print(found: Results) -> None:
+    if not isinstance(found, xray.Registration):
+        key, results = keyed(found)
+        for index, result in results.items():
+            print(
+                f"{key} {index}: {result.verdict}, score {result.score:.3f}, {result.seconds:.2f} s"
+            )
+        return
+    spread = found.uncertainty
+    print(f"{found.verdict}: {found.reason}")
+    print(f"score {found.score:.3f}, in {found.seconds:.2f} s; {', '.join(found.polarities)}")
+    print(
+        f"uncertainty {np.hypot(spread.right, spread.down):.2f} mm across the beam, {spread.depth:.2f} mm along it"
+    )
+    for other in found.runners_up[:3]:
+        print(f"runner-up: score {other.score:.3f}, {other.distance:.1f} mm away")
+    print(
+        "world_from_ct",
+        *(" ".join(f"{value:11.6f}" for value in row) for row in found.world_from_ct),
+        sep="\n",
+    )
+
+
+def _save(outputs: Outputs, found: Results, names: list[str] | None, points: Floats | None) -> None:
+    if outputs.output:
+        xray.save_json(outputs.output, found)
+    if outputs.csv:
+        xray.save_csv(outputs.csv, found)
+    if outputs.projected and points is not None:
+        xray.save_projected_points(outputs.projected, found, points, names)
+    if path := outputs.transform:
+        for index, result in keyed(found)[1].items():
+            xray.save_transform(
+                path if result is found else path.with_stem(f"{path.stem}-{index}"), result
+            )

@@ -1,0 +1,176 @@
+"""Results as files that other tools read."""
+
+import csv
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from swarmfit._output import PathLike, replacing
+from swarmfit.xray.camera import Camera, as_finite
+from swarmfit.xray.files.images import existing, naming, simple_itk
+from swarmfit.xray.registration.result import Registration, RunnerUp, Step, Uncertainty, Verdict
+
+_FORMAT, _VERSION = "swarmfit-registration", 1
+
+Results: TypeAlias = Registration | Sequence[Registration] | Mapping[int, Registration]
+"""What `register`, `track` or `register_bones` returns."""
+
+
+def as_document(found: Results) -> dict[str, Any]:
+    document: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
+    if isinstance(found, Registration):
+        return document | _to_fields(found)
+    if isinstance(found, Mapping):
+        return document | {"bones": {str(label): _to_fields(bone) for label, bone in found.items()}}
+    return document | {"frames": [_to_fields(frame) for frame in found]}
+
+
+def save_json(path: PathLike, found: Results) -> None:
+    """Writes all of a result. `load_json` reads it back."""
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(as_document(found), indent=1, allow_nan=False), "utf-8")
+
+
+def load_json(path: PathLike) -> Results:
+    file = existing(path)
+    with naming(file):
+        document = json.loads(file.read_text("utf-8-sig"))
+        if not isinstance(document, dict) or document.get("format") != _FORMAT:
+            raise ValueError("it is not a swarmfit registration")
+        if document["version"] != _VERSION:
+            raise ValueError(
+                f"it has format version {document['version']}: it needs a newer swarmfit"
+            )
+        if "bones" in document:
+            return {int(label): _from_fields(bone) for label, bone in document["bones"].items()}
+        return (
+            [_from_fields(frame) for frame in document["frames"]]
+            if "frames" in document
+            else _from_fields(document)
+        )
+
+
+def save_transform(path: PathLike, found: Registration) -> None:
+    """Writes an ITK transform (.tfm) that moves the CT to its place, in 3D Slicer or a resampler.
+
+    ITK's transforms go from the fixed space to the moving one, so the file holds `ct_from_world`.
+    """
+    itk = simple_itk()
+    ct_from_world = np.linalg.inv(found.world_from_ct)
+    transform = itk.AffineTransform(
+        ct_from_world[:3, :3].ravel().tolist(), ct_from_world[:3, 3].tolist()
+    )
+    with replacing(path) as draft:
+        if draft.suffix not in (".tfm", ".txt", ".h5", ".mat"):
+            raise ValueError(f"{path}: an ITK transform's name ends in .tfm, .txt, .h5 or .mat")
+        itk.WriteTransform(transform, str(draft))
+
+
+def save_csv(path: PathLike, found: Results) -> None:
+    """Writes a row for each frame or bone: `world_from_ct` as a rotation vector and a translation."""
+    key, results = keyed(found)
+    header = [
+        key,
+        "verdict",
+        "score",
+        "rx",
+        "ry",
+        "rz",
+        "tx",
+        "ty",
+        "tz",
+        *(f"sd_{axis}" for axis in Uncertainty._fields),
+        "seconds",
+    ]
+    rows = [
+        [
+            index,
+            result.verdict,
+            result.score,
+            *Rotation.from_matrix(result.world_from_ct[:3, :3]).as_rotvec(degrees=True),
+            *result.world_from_ct[:3, 3],
+            *result.uncertainty,
+            result.seconds,
+        ]
+        for index, result in results.items()
+    ]
+    _write_rows(path, header, rows)
+
+
+def save_projected_points(
+    path: PathLike, found: Results, points: ArrayLike, names: Sequence[str] | None = None
+) -> None:
+    """Writes, as CSV, the pixel of each of the CT's (points, 3) in each view."""
+    places = np.array(points, dtype=float, ndmin=2)
+    names = [str(number + 1) for number in range(len(places))] if names is None else names
+    key, results = keyed(found)
+    rows = [
+        [index, result.verdict, view, _as_text(name), *pixel]
+        for index, result in results.items()
+        for view, camera in enumerate(result.cameras)
+        for name, pixel in zip(names, camera.project(places), strict=True)
+    ]
+    _write_rows(path, [key, "verdict", "view", "name", "column", "row"], rows)
+
+
+def keyed(found: Results) -> tuple[str, Mapping[int, Registration]]:
+    """The results by "label" or by "frame"."""
+    if isinstance(found, Mapping):
+        return "label", found
+    return "frame", dict(enumerate([found] if isinstance(found, Registration) else found))
+
+
+def _as_text(name: str) -> str:
+    """Keeps a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def _write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+def _to_fields(found: Registration) -> dict[str, Any]:
+    return {
+        "verdict": str(found.verdict),
+        "reason": found.reason,
+        "score": found.score,
+        "world_from_ct": found.world_from_ct.tolist(),
+        "cameras": [
+            {"matrix": camera.matrix.tolist(), "shape": camera.shape} for camera in found.cameras
+        ],
+        "uncertainty": found.uncertainty._asdict(),
+        "polarities": found.polarities,
+        "runners_up": [
+            {
+                "world_from_ct": other.world_from_ct.tolist(),
+                "score": other.score,
+                "distance": other.distance,
+            }
+            for other in found.runners_up
+        ],
+        "history": found.history,
+        "seconds": found.seconds,
+    }
+
+
+def _from_fields(fields: Mapping[str, Any]) -> Registration:
+    return Registration(
+        as_finite("world_from_ct", fields["world_from_ct"], (4, 4)),
+        tuple(Camera.from_matrix(**camera) for camera in fields["cameras"]),
+        Verdict(fields["verdict"]),
+        fields["reason"],
+        fields["score"],
+        tuple(
+            RunnerUp(np.array(other["world_from_ct"]), other["score"], other["distance"])
+            for other in fields["runners_up"]
+        ),
+        Uncertainty(**fields["uncertainty"]),
+        tuple(fields["polarities"]),
+        tuple(Step(*step) for step in fields["history"]),
+        fields["seconds"],
+    )

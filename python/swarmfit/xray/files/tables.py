@@ -1,0 +1,146 @@
+"""Small files that people write by hand or in a spreadsheet: cameras and points."""
+
+import csv
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from swarmfit._arrays import Floats
+from swarmfit._output import PathLike
+from swarmfit.xray.camera import Camera
+from swarmfit.xray.files.images import existing, naming
+
+_MAX_BYTES = 2**24
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > _MAX_BYTES:
+        raise ValueError(f"it is past the limit of {_MAX_BYTES // 2**20} MB for a text file")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text: save it as that") from None
+
+
+def read_camera(path: PathLike, shape: tuple[int, int] | None = None) -> Camera:
+    """Reads a 3×4 matrix as a table of numbers, or JSON with "matrix", or with "K", "R" and "t".
+
+    `shape` is the X-ray's (rows, columns). JSON may hold it as "shape".
+    """
+    file = existing(path)
+    with naming(file):
+        text = read_text(file)
+        fields: dict[str, Any] = (
+            json.loads(text) if text.lstrip().startswith("{") else {"matrix": _matrix(text)}
+        )
+        stored = tuple(fields.get("shape", ())) or shape
+        if stored is None:
+            raise ValueError('it holds no "shape": give the X-ray\'s (rows, columns)')
+        if shape is not None and stored != tuple(shape):
+            raise ValueError(f"its camera is for an image of shape {stored}, not {shape}")
+        if "matrix" in fields:
+            return Camera.from_matrix(fields["matrix"], stored)
+        if not {"K", "R", "t"} <= set(fields):
+            raise ValueError('a camera needs "matrix", or "K", "R" and "t"')
+        return Camera.from_intrinsics(fields["K"], fields["R"], fields["t"], stored)
+
+
+def read_points(path: PathLike) -> tuple[list[str], Floats]:
+    """Names, and (points, 3) in LPS mm, from a table or a 3D Slicer .mrk.json file.
+
+    Each row of a table is x, y, z, with or without a name. A header may put them in any order.
+    """
+    file = existing(path)
+    with naming(file):
+        text = read_text(file)
+        names, points = (
+            _slicer_points(json.loads(text))
+            if text.lstrip().startswith("{")
+            else _table_points(text)
+        )
+        if not names:
+            raise ValueError("it holds no points")
+        return names, np.array(points, dtype=float)
+
+
+def _slicer_points(document: Any) -> tuple[list[str], list[Floats]]:
+    names, points = [], []
+    for markup in document["markups"]:
+        signs = np.array([-1, -1, 1] if markup.get("coordinateSystem") == "RAS" else [1, 1, 1])
+        for point in markup["controlPoints"]:
+            if point.get("positionStatus", "defined") == "defined":
+                names.append(str(point.get("label", len(names) + 1)))
+                points.append(signs * point["position"])
+    return names, points
+
+
+def _table_points(text: str) -> tuple[list[str], list[Floats]]:
+    names: list[str] = []
+    points, columns = [], None
+    for line, cells in _rows(text):
+        numbers = [_number(cell) for cell in cells]
+        found = [index for index, number in enumerate(numbers) if number is not None]
+        words = [re.split(r"[\W_]", cell.lower())[0] for cell in cells]
+        if not points and len(found) < 2:  # a title or a header
+            if set("ras") <= set(words):
+                raise ValueError(
+                    f"line {line} names the axes R, A, S: give LPS coordinates as x, y, z"
+                )
+            if set("xyz") <= set(words):
+                columns = [words.index(axis) for axis in "xyz"]
+            continue
+        chosen = columns or found
+        if len(chosen) != 3 or not set(chosen) <= set(found):
+            raise ValueError(
+                f"line {line} is not three numbers with an optional name, or under a header x, y, z"
+            )
+        points.append(np.array([numbers[index] for index in chosen]))
+        others = [cell for index, cell in enumerate(cells) if index not in chosen and cell]
+        names.append(
+            next(
+                (cell for cell in others if _number(cell) is None),
+                others[0] if others else str(len(points)),
+            )
+        )
+    return names, points
+
+
+def _matrix(text: str) -> Floats:
+    rows: list[list[float | None]] = []
+    for line, cells in _rows(re.sub(r"[][]", " ", text)):
+        numbers = [_number(cell) for cell in cells if cell]
+        if None not in numbers:
+            rows.append(numbers)
+        elif rows or numbers.count(None) * 2 < len(numbers):
+            raise ValueError(f"line {line} holds something other than numbers")
+    if [len(row) for row in rows] not in ([4, 4, 4], [12]):
+        raise ValueError("a camera matrix is 3 rows of 4 numbers, or 12 on one line")
+    return np.array(rows, dtype=float).reshape(3, 4)
+
+
+def _rows(text: str) -> list[tuple[int, list[str]]]:
+    """Each line that holds anything, with its number. Its first of ; | tab , space divides it."""
+    rows = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.lstrip().startswith("#"):
+            unquoted = re.sub(r'"[^"]*"', "", line)
+            separator = next((mark for mark in ";|\t," if mark in unquoted), " ")
+            cells = [
+                cell.strip()
+                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            ]
+            if any(cells):
+                rows.append((number, cells))
+    return rows
+
+
+def _number(cell: str) -> float | None:
+    """A comma that divides no cells is a decimal one."""
+    try:
+        number = float(cell.replace("−", "-").replace(",", "."))
+    except ValueError:
+        return None
+    return number if np.isfinite(number) else None

@@ -1,0 +1,124 @@
+"""Pictures of a registration."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import ndimage
+
+from swarmfit._arrays import Bools, Floats
+from swarmfit._extras import needs_extra
+from swarmfit._output import PathLike, replacing
+from swarmfit.xray.camera import Camera
+from swarmfit.xray.geometry import facing, millimetres_per_pixel
+from swarmfit.xray.registration import masks
+from swarmfit.xray.registration.anatomy import Anatomy
+from swarmfit.xray.registration.resampling import Resampler
+from swarmfit.xray.registration.result import Polarity, Registration
+from swarmfit.xray.view import View
+from swarmfit.xray.volume import Volume
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SIDE = 512
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    with needs_extra("xray"):
+        from matplotlib.figure import Figure
+    return Figure(figsize=(width, height), dpi=100)
+
+
+class Painter:
+    """Draws one view beside the CT at any poses. Pixels that the view's mask drops stay black."""
+
+    def __init__(self, volume: Volume, view: View, polarity: Polarity) -> None:
+        self._anatomy = Anatomy(volume, "cpu")
+        shape = view.camera.shape
+        self._shrink = Resampler.covering(
+            shape, np.c_[[0, 0], shape] - 0.5, max(1, max(shape) / _SIDE)
+        )
+        kept = np.ones(shape, bool) if view.mask is None else view.mask
+        share = self._shrink(kept.astype(np.float32))
+        self._kept = share > 0.5
+        image = self._shrink(np.where(kept, view.image, 0)) / (share + 1e-6)
+        lit = self._kept & ~masks.grown(masks.saturated(image, self._kept), 2)
+        edges = masks.sharp_edges(image, lit)
+        self._field = lit & ~masks.grown(masks.collimator(image, lit & ~edges), 7)
+        self._xray = _stretched(image, self._field) * self._kept
+        self._detail = _detail(-image if polarity == "bone-dark" else image, self._field)
+
+    def rows(self, cameras: Mapping[str, Camera], points: Floats | None = None) -> "Figure":
+        """For each titled camera: the X-ray, the DRR, and the DRR in red over the X-ray in cyan."""
+        rows, columns = self._kept.shape
+        height = float(np.clip(4 * rows / columns, 2, 8)) + 0.35
+        figure = new_figure(12, height * len(cameras))
+        figure.subplots_adjust(
+            0.005, 0.005, 0.995, 1 - 0.33 / height / len(cameras), 0.02, 0.35 / height
+        )
+        for axes, (title, camera) in zip(
+            figure.subplots(len(cameras), 3, squeeze=False), cameras.items(), strict=True
+        ):
+            center = self._anatomy.volume.center
+            small = Camera(
+                facing(self._shrink.new_from_old @ camera.matrix, center), (rows, columns)
+            )
+            renderer = self._anatomy.renderer(
+                float(millimetres_per_pixel(small.matrix, center)), soft_tissue=0.25
+            )
+            drr = renderer.render(small.matrix[None], small.shape)[0]
+            overlay = np.dstack([_detail(drr, self._field), self._detail, self._detail])
+            panels = {
+                "X-ray": self._xray,
+                f"DRR, {title}": _stretched(drr, self._field),
+                f"DRR (red) and X-ray (cyan), {title}": overlay,
+            }
+            for axis, (name, image) in zip(axes, panels.items(), strict=True):
+                axis.imshow(image, cmap="gray", vmin=0, vmax=1)
+                axis.set_title(name, parse_math=False)
+                axis.set_axis_off()
+            if points is not None:
+                axes[0].autoscale(False)
+                axes[0].plot(*small.project(points).T, "+", color="yellow", markersize=10)
+        return figure
+
+
+def save_overlay(
+    path: PathLike, volume: Volume, view: View, found: Registration, index: int = 0
+) -> None:
+    """Writes a picture of view number `index`: X-ray, DRR and their overlay, before and after."""
+    figure = Painter(volume, view, found.polarities[index]).rows(
+        {"before": view.camera, "after": found.cameras[index]}
+    )
+    with replacing(path) as draft:
+        figure.savefig(draft)
+
+
+def convergence(found: Registration) -> "Figure":
+    figure = new_figure(12, 3.6)
+    axis = figure.add_axes((0.06, 0.14, 0.68, 0.82))
+    for stage in dict.fromkeys(step.stage for step in found.history):
+        points = [(step.evaluations, step.score) for step in found.history if step.stage == stage]
+        axis.plot(*np.transpose(points), "o", markersize=4, label=stage)
+    axis.set(xlabel="Poses scored", ylabel="Best score, on the stage's own scale")
+    axis.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    return figure
+
+
+def _stretched(image: Floats, kept: Bools) -> Floats:
+    low, high = np.percentile(image[kept] if kept.any() else image, [0.5, 99.5])
+    return np.clip((image - low) / (high - low + 1e-20), 0, 1)
+
+
+def _detail(image: Floats, kept: Bools) -> Floats:
+    """The image less its surroundings, at an even contrast, so that two unlike images compare."""
+
+    def blurred(values: Floats, sigma: float) -> Floats:
+        return ndimage.gaussian_filter(values * kept, sigma) / (
+            ndimage.gaussian_filter(kept * 1.0, sigma) + 1e-6
+        )
+
+    detail = (blurred(image, 1) - blurred(image, 9)) * kept
+    contrast = blurred(np.abs(detail), 30) + 0.5 * np.abs(detail).mean() + 1e-20
+    return np.clip(0.45 + 0.2 * detail / contrast, 0, 1) * kept

@@ -1,0 +1,105 @@
+"""X-rays of the phantom at known poses, and files to hold them."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from reference import camera_around
+from scipy.spatial.transform import Rotation
+from swarmfit import xray
+
+phantom = functools.cache(xray.spine_phantom)
+
+
+def rigid(rotation, shift, pivot=(0, 0, 0)):
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_rotvec(rotation, degrees=True).as_matrix()
+    matrix[:3, 3] = np.add(pivot, shift) - matrix[:3, :3] @ pivot
+    return matrix
+
+
+@dataclass
+class Shot:
+    image: np.ndarray
+    true: xray.Camera
+    start: xray.Camera
+
+    @property
+    def view(self):
+        return xray.View(self.image, self.start)
+
+    def error(self, found, view=0, label=4):
+        return xray.pose_error(self.true, found.cameras[view], phantom()[1].points(label)[::50])
+
+
+def shoot(
+    angles=(0, 0, 0),
+    rotation=(6, -8, 5),
+    shift=(12, -15, 22),
+    body=None,
+    screws=True,
+    shape=(320, 320),
+    rng=0,
+):
+    """An X-ray of the phantom, which has moved by `rotation` and `shift` from where the start has it."""
+    ct, labels = phantom()
+    start = camera_around(labels.center_of(4), angles, shape, detector=290)
+    true = start.moved(rigid(rotation, shift))
+    ends = [(np.array([20 * side, 56, 10]), np.array([7 * side, 4, 12])) for side in (-1, 1)]
+    rods = [xray.Rod(*pair, 3) for pair in ends] if screws else []
+    drr = xray.render(body or ct, true, "cpu")[0]
+    return Shot(xray.simulate_radiograph(drr, true, rods, rng=rng), true, start)
+
+
+def bend(ct, labels, chain, degrees, axis):
+    """The CT with each joint of `chain` turned by `degrees`, and each bone's motion."""
+    from scipy import ndimage
+
+    centres = [labels.center_of(label) for label in chain]
+    joints = [
+        rigid(np.multiply(axis, degrees), [0, 0, 0], (a + b) / 2)
+        for a, b in zip(centres, centres[1:], strict=False)
+    ]
+    motions = [
+        functools.reduce(np.matmul, joints[:count], np.eye(4)) for count in range(len(chain))
+    ]
+    motions = [np.linalg.inv(motions[len(chain) // 2]) @ motion for motion in motions]
+    values = np.where(
+        ndimage.binary_dilation(np.isin(labels.values, chain)), np.minimum(ct.values, 40), ct.values
+    ).astype(np.float32)
+    for label, motion in zip(chain, motions, strict=True):
+        bone = np.where(
+            ndimage.binary_dilation(labels.values == label), np.maximum(ct.values - 40, 0), 0
+        ).astype(np.float32)
+        back = np.linalg.inv(motion @ ct.world_from_index) @ ct.world_from_index
+        values += ndimage.affine_transform(bone, back, order=1)
+    return xray.Volume(values, ct.world_from_index), dict(zip(chain, motions, strict=True))
+
+
+def write_volume(path, grid):
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(grid.values)
+    image.SetSpacing(grid.spacing[::-1].tolist())
+    image.SetDirection((grid.world_from_index[:3, :3] / grid.spacing)[:, ::-1].ravel().tolist())
+    image.SetOrigin(grid.world_from_index[:3, 3].tolist())
+    sitk.WriteImage(image, str(path))
+    return path
+
+
+def write_dicom(path, pixels, **tags):
+    import pydicom
+
+    dataset = pydicom.Dataset()
+    dataset.file_meta = pydicom.dataset.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    is_ct = tags.get("Modality") == "CT"
+    dataset.SOPClassUID = (
+        pydicom.uid.CTImageStorage if is_ct else pydicom.uid.XRayAngiographicImageStorage
+    )
+    dataset.set_pixel_data(
+        pixels.astype(np.uint16), tags.pop("PhotometricInterpretation", "MONOCHROME2"), 16
+    )
+    dataset.update(tags)
+    dataset.save_as(path, enforce_file_format=True)
+    return path

@@ -1,0 +1,170 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from scenes import phantom, rigid, shoot, write_dicom, write_volume
+from swarmfit import xray
+from swarmfit.cli import run
+
+FAST = "--device cpu --rng 0"
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    for name, grid in zip(("ct.nii", "labels.nii"), phantom(), strict=True):
+        write_volume(folder / name, grid)
+    for name, shot in (("front", shoot()), ("side", shoot((80, 0, 0)))):
+        Image.fromarray(shot.image.astype(np.uint16)).save(folder / f"{name}.png")
+        np.savetxt(folder / f"{name}.txt", shot.start.matrix)
+    np.savetxt(folder / "singular.txt", np.ones((3, 4)))
+    np.savetxt(folder / "away.txt", shoot().start.moved(rigid([0, 0, 0], [900, 0, 0])).matrix)
+    (folder / "screw.csv").write_text("entry,20,56,10\ntip,7,4,12\n")
+    return folder
+
+
+@pytest.fixture
+def swarmfit(inputs, tmp_path, monkeypatch, capfd):
+    """Runs a command in an empty folder, with @ for the inputs' folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(command):
+        status = run([word.replace("@", f"{inputs}/") for word in command.split()])
+        return status, *capfd.readouterr()
+
+    return call
+
+
+def test_the_demo_registers_and_draws(swarmfit):
+    status, out, err = swarmfit("demo --json")
+    assert status == 0
+    assert (
+        json.loads(out)["error_after"]["across"]
+        < 0.3
+        < 10
+        < json.loads(out)["error_before"]["across"]
+    )
+    assert "poses" in err
+    assert np.asarray(Image.open("swarmfit-demo.png")).std() > 20
+
+
+def test_info_tells_the_machine(swarmfit):
+    facts = json.loads(swarmfit("info --json")[1])
+    assert facts["simd"] in facts["simd_levels"]
+    assert f"threads      {facts['threads']}" in swarmfit("info")[1]
+
+
+def test_render_writes_the_line_integrals(swarmfit, spine):
+    assert swarmfit("render @ct.nii -c @side.txt --shape 320 320 -o drr.TIF --device cpu")[0] == 0
+    assert xray.read_radiograph("drr.TIF") == pytest.approx(
+        xray.render(spine, shoot((80, 0, 0)).start, "cpu")[0], abs=1e-3
+    )
+    for camera in (
+        "",
+        "-c c-arm:-30,10 --pixel-spacing 1.5",
+        "-c emitter:80,90,500,0,0,5 --pixel-spacing 2,2",
+    ):
+        assert swarmfit(f"render @ct.nii {camera}")[0] == 0
+        assert xray.read_radiograph("drr.png").max() == 65535
+
+
+def test_register_writes_every_output(swarmfit, tmp_path):
+    outputs = "-o a.json --transform a.tfm --csv a.csv --report a.html --points @screw.csv --projected b.csv"
+    status, out, _ = swarmfit(
+        f"register @ct.nii @front.png @side.png -c @front.txt -c @side.txt {outputs} {FAST}"
+    )
+    assert (status, out.split(":")[0]) == (0, "confident")
+    assert shoot().error(xray.load_json("a.json")).total < 0.2
+    assert sorted(file.name for file in tmp_path.iterdir()) == [
+        "a.csv",
+        "a.html",
+        "a.json",
+        "a.tfm",
+        "b.csv",
+    ]
+
+
+def test_a_named_view_is_aimed_at_a_label_and_bones_get_poses(swarmfit):
+    start = "-c ap --pixel-spacing 0.90625 --label-map @labels.nii --aim-at 4"
+    status, out, _ = swarmfit(
+        f"register @ct.nii @front.png {start} --bone 3 --bone 5 -o a.json --report a.html {FAST}"
+    )
+    assert (status, out.count("confident")) == (0, 2)
+    assert all(
+        shoot().error(bone, label=label).across < 0.5
+        for label, bone in xray.load_json("a.json").items()
+    )
+
+
+def test_a_multi_frame_dicom_is_tracked_by_its_own_tags(swarmfit):
+    shots = [shoot(shift=(12 + 2 * n, -15, 22), rng=n) for n in range(3)]
+    tags = {
+        "PositionerPrimaryAngle": 180,
+        "PositionerSecondaryAngle": 0,
+        "PatientOrientation": ["L", "F"],
+        "DistanceSourceToPatient": 700,
+    }
+    write_dicom(
+        "run.dcm",
+        np.array([shot.image for shot in shots]),
+        Modality="XA",
+        DistanceSourceToDetector=1020,
+        **tags,
+    )
+    assert "lacks ImagerPixelSpacing" in swarmfit("register @ct.nii run.dcm")[2]
+    assert (
+        swarmfit(
+            f"register @ct.nii run.dcm --tag ImagerPixelSpacing=0.90625,0.90625 -o a.json {FAST}"
+        )[0]
+        == 0
+    )
+    assert all(
+        shot.error(frame).across < 0.3
+        for shot, frame in zip(shots, xray.load_json("a.json"), strict=True)
+    )
+
+
+def test_an_unreadable_frame_of_a_folder_is_flagged_and_the_rest_go_on(swarmfit, inputs, tmp_path):
+    (tmp_path / "run").mkdir()
+    for number, length in enumerate([None, 300, None]):
+        (tmp_path / f"run/{number}.png").write_bytes((inputs / "front.png").read_bytes()[:length])
+    status, out, err = swarmfit(f"register @ct.nii run -c @front.txt --json {FAST}")
+    assert [frame["verdict"] for frame in json.loads(out)["frames"]] == [
+        "confident",
+        "failed",
+        "confident",
+    ]
+    assert status == 4
+    assert "1.png" in err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("register gone.nii @front.png -c @front.txt", "gone.nii: no such file"),
+        ("register @ct.nii gone.png -c @front.txt", "gone.png: no such file"),
+        ("register @ct.nii @screw.csv -c @front.txt", "screw.csv: cannot be read"),
+        (
+            "register @ct.nii @front.png -c @singular.txt",
+            "singular.txt: the camera matrix is singular",
+        ),
+        ("register @ct.nii @front.png -c @away.txt", "misses the CT"),
+        ("register @ct.nii @front.png", "only a DICOM file describes its own camera"),
+        ("register @ct.nii @front.png -c ap", "needs --pixel-spacing"),
+        ("register @ct.nii @front.png @side.png -c ap", "one --camera"),
+        (
+            "register @ct.nii @front.png -c @front.txt --label-map @labels.nii --bone 9",
+            "no label 9, only 1, 2",
+        ),
+        ("register @labels.nii @front.png -c @front.txt", "--no-hounsfield"),
+        ("render @ct.nii -c @away.txt --shape 320 320", "misses the CT"),
+        ("render @ct.nii -o a.gif", "must end in"),
+        ("render @ct.nii --device tpu", "tpu"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(swarmfit, command, message):
+    status, out, err = swarmfit(command)
+    assert status in (1, 2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err

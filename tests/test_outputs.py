@@ -1,0 +1,77 @@
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scenes import shoot, write_volume
+from scipy.spatial.transform import Rotation
+from swarmfit import xray
+from swarmfit.xray.files.results import as_document
+
+
+@pytest.fixture(scope="module")
+def found(spine):
+    return xray.register(spine, shoot().view, device="cpu", rng=0)
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("wrap", [lambda one: one, lambda one: [one, one], lambda one: {28: one}])
+def test_json_comes_back_whole(tmp_path, found, wrap):
+    xray.save_json(tmp_path / "a.json", wrap(found))
+    assert as_document(xray.load_json(tmp_path / "a.json")) == as_document(wrap(found))
+
+
+def test_a_stored_result_of_version_1_opens():
+    path = Path(__file__).parent / "stored/registration-1.json"
+    assert json.loads(json.dumps(as_document(xray.load_json(path)))) == json.loads(path.read_text())
+
+
+def test_the_itk_transform_moves_the_ct_to_its_place(tmp_path, found, spine):
+    xray.save_transform(tmp_path / "a.TFM", found)
+    transform = sitk.ReadTransform(str((tmp_path / "a.TFM").rename(tmp_path / "b.tfm")))
+    moved = sitk.Resample(
+        sitk.ReadImage(write_volume(tmp_path / "ct.mha", spine)), transform, defaultPixelValue=-1000
+    )
+    shot, placed = shoot(), xray.Volume(sitk.GetArrayFromImage(moved), spine.world_from_index)
+    drawn, wanted = (
+        xray.render(*pair, "cpu")[0, 90:230, 90:230]
+        for pair in ((placed, shot.start), (spine, shot.true))
+    )
+    assert np.abs(drawn - wanted).mean() < 0.002 * wanted.max()
+
+
+def test_csv_holds_each_frames_pose_and_verdict(tmp_path, found):
+    xray.save_csv(tmp_path / "a.csv", [found, replace(found, verdict=xray.Verdict.FAILED)])
+    first, second = rows_of(tmp_path / "a.csv")
+    rotation = Rotation.from_rotvec(
+        [float(first[axis]) for axis in ("rx", "ry", "rz")], degrees=True
+    )
+    assert np.c_[
+        rotation.as_matrix(), [float(first[axis]) for axis in ("tx", "ty", "tz")]
+    ] == pytest.approx(found.world_from_ct[:3])
+    assert (second["frame"], second["verdict"]) == ("1", "failed")
+
+
+def test_a_planned_screw_is_projected_and_its_names_stay_text(tmp_path, found):
+    screw = [(20, 56, 10), (7, 4, 12)]
+    xray.save_projected_points(tmp_path / "a.csv", found, screw, ["=1+1", "tip, left"])
+    rows = rows_of(tmp_path / "a.csv")
+    assert [row["name"] for row in rows] == ["'=1+1", "tip, left"]
+    assert np.array([[row["column"], row["row"]] for row in rows], float) == pytest.approx(
+        shoot().true.project(screw), abs=0.5
+    )
+
+
+def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path, found, spine):
+    xray.save_report(tmp_path / "a.html", spine, shoot().view, replace(found, reason="<script>$x"))
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert page.count("<img") == page.count('src="data:image/') == 3
+    assert "&lt;script&gt;$x" in page
+    assert not any(word in page for word in ("<script", "http", str(tmp_path)))
