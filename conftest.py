@@ -7,8 +7,6 @@ import pytest
 from swarmfit import xray
 from swarmfit.xray.renderers.adapters import adapters
 
-os.environ.setdefault("NODEVICE_SELECT", "1")
-
 
 @pytest.fixture(scope="session")
 def data():

@@ -294,3 +294,12 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["whole"]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.dcm"])
+def test_a_truncated_xray_is_refused(tmp_path, name):
+    pixels, path = np.tile(PIXELS, (9, 9)).astype(np.uint8), tmp_path / name
+    write_dicom(path, pixels) if name == "a.dcm" else Image.fromarray(pixels).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(ValueError, match=name):
+        xray.read_radiograph(path)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scenes import shoot, write_volume
+from scenes import phantom, shoot, write_volume
 from scipy.spatial.transform import Rotation
 from swarmfit import xray
 from swarmfit.xray.files.results import as_document
@@ -33,18 +33,16 @@ def test_a_stored_result_of_version_1_opens():
     assert json.loads(json.dumps(as_document(xray.load_json(path)))) == json.loads(path.read_text())
 
 
-def test_the_itk_transform_moves_the_ct_to_its_place(tmp_path, found, spine):
+def test_the_itk_transform_moves_the_ct_to_its_place(tmp_path, found):
     xray.save_transform(tmp_path / "a.TFM", found)
     transform = sitk.ReadTransform(str((tmp_path / "a.TFM").rename(tmp_path / "b.tfm")))
-    moved = sitk.Resample(
-        sitk.ReadImage(write_volume(tmp_path / "ct.mha", spine)), transform, defaultPixelValue=-1000
+    labels = phantom()[1]
+    image = sitk.ReadImage(write_volume(tmp_path / "labels.mha", labels))
+    moved = sitk.GetArrayFromImage(sitk.Resample(image, transform, sitk.sitkNearestNeighbor))
+    wanted = found.world_from_ct[:3] @ [*labels.center_of(4), 1]
+    assert xray.Labels(moved, labels.world_from_index).center_of(4) == pytest.approx(
+        wanted, abs=0.1
     )
-    shot, placed = shoot(), xray.Volume(sitk.GetArrayFromImage(moved), spine.world_from_index)
-    drawn, wanted = (
-        xray.render(*pair, "cpu")[0, 90:230, 90:230]
-        for pair in ((placed, shot.start), (spine, shot.true))
-    )
-    assert np.abs(drawn - wanted).mean() < 0.002 * wanted.max()
 
 
 def test_csv_holds_each_frames_pose_and_verdict(tmp_path, found):

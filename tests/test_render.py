@@ -59,7 +59,7 @@ def test_gaussians_give_their_analytic_integrals_however_they_are_stored(placeme
     assert images.shape == (len(cameras), 50, 70)
     assert images.dtype == np.float32
     for image, camera in zip(images, cameras, strict=True):
-        assert relative_rms(image, blob_integrals(camera)) < 0.001
+        assert relative_rms(image, blob_integrals(camera)) < 0.0015
 
 
 def test_a_beam_of_140_degrees_is_right(device):

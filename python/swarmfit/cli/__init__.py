@@ -1,6 +1,5 @@
 """The `swarmfit` command."""
 
-import os
 import sys
 from collections.abc import Sequence
 
@@ -38,6 +37,4 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # Mesa's layer for choosing a GPU complains on stderr where there is no desktop.
-    os.environ.setdefault("NODEVICE_SELECT", "1")
     sys.exit(run(sys.argv[1:]))

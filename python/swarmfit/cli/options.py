@@ -12,6 +12,8 @@ from swarmfit._arrays import Floats
 from swarmfit.xray.camera import STANDARD_VIEWS
 from swarmfit.xray.files.dicom_camera import gives_isocenter
 
+DEFAULT_SHAPE = (512, 512)
+
 
 @Parameter(name="*", group="CT")
 @dataclass(frozen=True)
@@ -79,11 +81,13 @@ class CameraOptions:
             return xray.read_dicom_camera(image, None if is_placed else target, frame=frame, **tags)
         if kind not in (*STANDARD_VIEWS, "c-arm", "emitter"):
             return xray.read_camera(text, shape)
-        if self.pixel_spacing is None or shape is None:
-            raise ValueError(
-                f"--camera {text} needs --pixel-spacing" + (" and --shape" if shape is None else "")
-            )
-        detector = (target, shape, _numbers("--pixel-spacing", self.pixel_spacing, (1, 2)))
+        if self.pixel_spacing is None:
+            raise ValueError(f"--camera {text} needs --pixel-spacing")
+        detector = (
+            target,
+            shape or DEFAULT_SHAPE,
+            _numbers("--pixel-spacing", self.pixel_spacing, (1, 2)),
+        )
         far, near = self.source_to_detector, self.source_to_isocenter
         if kind == "emitter":
             names = ("theta", "phi", "radius", "shift_x", "shift_y", "gamma")

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from swarmfit import xray
-from swarmfit.cli.options import CameraOptions, ScanOptions
+from swarmfit.cli.options import DEFAULT_SHAPE, CameraOptions, ScanOptions
 from swarmfit.cli.terminal import AsJson, print_json
 from swarmfit.xray.files.radiographs import save_radiograph
 from swarmfit.xray.renderers import Device
@@ -27,14 +27,13 @@ def render(
     Args:
         ct: A folder of DICOM slices, or a NIfTI, NRRD or MHA file.
         output: TIFF, NIfTI, NRRD and MHA hold the line integrals; PNG and JPEG are scaled to fit.
-        shape: The image's rows and columns.
+        shape: The image's rows and columns: 512 512, unless a camera file has its own.
         device: Where to render.
     """
     cameras, scan = cameras or CameraOptions(), scan or ScanOptions()
     volume = scan.read(ct)
     target = cameras.target(volume, scan)
     if cameras.camera is None:
-        shape = shape or (512, 512)
         magnified = (
             2
             * abs(volume.corners - target)[:, ::2].max()
@@ -44,7 +43,7 @@ def render(
         cameras = replace(
             cameras,
             camera=["ap"],
-            pixel_spacing=cameras.pixel_spacing or str(magnified / min(shape)),
+            pixel_spacing=cameras.pixel_spacing or str(magnified / min(shape or DEFAULT_SHAPE)),
         )
     text, *others = cameras.camera or ()
     if others:

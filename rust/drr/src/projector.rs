@@ -9,16 +9,18 @@ use swarmfit_machine::{Buffer, with_threads};
 
 use crate::shear::{Shear, WEIGHT_SUM};
 use crate::stack::{Axes, Stack};
-use crate::tile::{Sheet, Tile};
+use crate::tile::{Quality, Sheet, Tile};
 use crate::warp::{Summed, Warp};
 use crate::{Error, Rays, Target};
 
 /// Rows of an image that are one task.
 const BAND: usize = 256;
-/// The fewest samples across the volume for an image that is handed out.
-const IMAGE_DETAIL: f64 = 128.0;
 /// For a score the volume is reduced to the pixels' size, so one sample a pixel is enough.
-const SCORE_DETAIL: f64 = 1.0;
+const SCORE: Quality = Quality { detail: 1.0, row_shift: 0.2 };
+/// An image of a small volume is quick anyway, so every voxel is put in its exact place.
+const SMALL_IMAGE: Quality = Quality { detail: 128.0, row_shift: 0.0 };
+const LARGE_IMAGE: Quality = Quality { detail: 128.0, row_shift: 0.35 };
+const LARGE_VOLUME: usize = 1 << 23;
 /// Sheets that are summed side by side, so that a large volume comes from memory once for all.
 const TOGETHER: usize = 8;
 /// Voxels that each of them adds in its turn: few enough to stay in a cache.
@@ -99,9 +101,10 @@ impl Projector {
                 .flat_map(|image| image.chunks_mut(BAND * columns));
             let mut work: Vec<_> = bands.iter().zip(outputs).collect();
             let share = share_of(work.len());
+            let quality = if self.voxels.len() < LARGE_VOLUME { SMALL_IMAGE } else { LARGE_IMAGE };
             work.par_chunks_mut(share).for_each(|work| {
                 work.iter_mut().for_each(|(_, lines)| lines.fill(0.0));
-                dispatch!(self.level, simd => self.draw(simd, &mut Workspace::new(), work, columns, IMAGE_DETAIL));
+                dispatch!(self.level, simd => self.draw(simd, &mut Workspace::new(), work, columns, quality));
             });
             Ok(())
         })
@@ -174,7 +177,7 @@ impl Projector {
         for (bands, scores) in bands.chunks(together).zip(scores.chunks_mut(together)) {
             images.fill(0.0);
             let mut work: Vec<_> = bands.iter().zip(images.chunks_mut(rows * columns)).collect();
-            self.draw(simd, &mut workspace, &mut work, columns, SCORE_DETAIL);
+            self.draw(simd, &mut workspace, &mut work, columns, SCORE);
             for ((_, image), score) in work.iter().zip(scores) {
                 *score = target.score_with(simd, image);
             }
@@ -188,14 +191,14 @@ impl Projector {
         workspace: &mut Workspace<S>,
         work: &mut [(&Band, &mut [f32])],
         width: usize,
-        detail: f64,
+        quality: Quality,
     ) {
         let Workspace { shears, warp, sums } = workspace;
         let mut sheets = Vec::new();
         for (index, &(band, _)) in work.iter().enumerate() {
             for tile in &band.tiles {
                 let stack = self.stacks[tile.axis].get().expect("`plan` made the stack");
-                let sheet = Sheet::new(band.rays, tile, self.axes(tile.axis), self.shape, detail);
+                let sheet = Sheet::new(band.rays, tile, self.axes(tile.axis), self.shape, quality);
                 sheets.extend(sheet.map(|sheet| (index, tile, stack, sheet)));
             }
         }

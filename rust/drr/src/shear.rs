@@ -9,8 +9,6 @@ use crate::tile::Sheet;
 
 /// The sum of a pair of interpolation weights. Eight slices of 16-bit voxels then fit 32 bits.
 pub(crate) const WEIGHT_SUM: f32 = 4096.0;
-/// How far, in voxels, a slice may move so that it can share the rows of its neighbours.
-const ROW_TOLERANCE: f64 = 0.2;
 
 /// A sum under way. Its memory is kept from one sheet to the next.
 pub(crate) struct Shear<S: Simd> {
@@ -56,11 +54,9 @@ impl<S: Simd> Shear<S> {
     /// Adds the slabs that start before the slice `end`.
     #[inline(always)]
     pub fn add_until(&mut self, simd: S, stack: &Stack, sheet: &Sheet, end: usize) {
-        // Rays cross the rows of a thick-sliced CT slowly, so a slab of slices can share one pass.
-        let thickest = 1.0 + 2.0 * ROW_TOLERANCE / sheet.rows.steepest();
         while self.next_slice < end.min(sheet.slices.end) {
             let slice = self.next_slice;
-            self.next_slice += match (thickest as usize).min(sheet.slices.end - slice) {
+            self.next_slice += match sheet.thickest_slab.min(sheet.slices.end - slice) {
                 4.. => self.add_slab::<4>(simd, stack, sheet, slice),
                 2.. => self.add_slab::<2>(simd, stack, sheet, slice),
                 _ => self.add_slab::<1>(simd, stack, sheet, slice),

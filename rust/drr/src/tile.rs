@@ -11,6 +11,9 @@ const MAX_STEP: f64 = 1.98;
 /// Linear interpolation has little to show at steps finer than this, in voxels.
 const MIN_STEP: f64 = 1.0 / 3.0;
 
+/// The furthest that a slice may be moved, in voxels.
+const MAX_ROW_SHIFT: f64 = 0.2;
+
 /// A camera, in the volume's voxel indices.
 #[derive(Clone, Copy, Debug)]
 pub struct Rays {
@@ -85,6 +88,8 @@ pub(crate) struct Slopes {
     pub first: f64,
     pub step: f64,
     pub count: usize,
+    /// From one of the detector's pixels to the next, in voxels.
+    pub pixel: f64,
     /// The source's coordinate on this axis.
     pub source: f64,
 }
@@ -107,6 +112,15 @@ impl Slopes {
     }
 }
 
+/// What is given up for speed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Quality {
+    /// The fewest samples across the volume, however large the pixels.
+    pub detail: f64,
+    /// How far, in pixels, a slice may move so that it can share the rows of its neighbours.
+    pub row_shift: f64,
+}
+
 /// The grid of slopes on which a tile's slices are summed.
 #[derive(Clone, Debug)]
 pub(crate) struct Sheet {
@@ -114,6 +128,8 @@ pub(crate) struct Sheet {
     pub columns: Slopes,
     /// The slices in front of the source.
     pub slices: Range<usize>,
+    /// How many slices may share one pass over the rows. Rays cross a thick-sliced CT's rows slowly.
+    pub thickest_slab: usize,
     /// The tile's corners as (row, column) of the sheet.
     outline: [[f64; 2]; 4],
     source: f64,
@@ -121,14 +137,13 @@ pub(crate) struct Sheet {
 }
 
 impl Sheet {
-    /// `None` where the tile's rays miss the volume. However large the pixels, the sheet has at
-    /// least `detail` samples across the volume.
+    /// `None` where the tile's rays miss the volume.
     pub fn new(
         rays: &Rays,
         tile: &Tile,
         axes: Axes,
         shape: [usize; 3],
-        detail: f64,
+        quality: Quality,
     ) -> Option<Self> {
         let (source, sign, count) = (rays.source[tile.axis], tile.sign, shape[tile.axis]);
         let slices = match sign > 0.0 {
@@ -158,12 +173,13 @@ impl Sheet {
             };
             let pixel =
                 (change(rays.per_column).powi(2) + change(rays.per_row).powi(2)).sqrt() * deepest;
-            let step = pixel.clamp(MIN_STEP, MAX_STEP).min(size / detail) / deepest;
+            let step = pixel.clamp(MIN_STEP, MAX_STEP).min(size / quality.detail) / deepest;
             // Past 2²⁴ voxels from the source, `f32` cannot tell the rays apart.
             (first <= last && deepest < 1e7).then(|| Slopes {
                 first,
                 step,
                 count: ((last - first) / step) as usize + 2,
+                pixel,
                 source,
             })
         };
@@ -174,7 +190,9 @@ impl Sheet {
                 (slope(d, axes[2]) - columns.first) / columns.step,
             ]
         });
-        Some(Self { rows, columns, slices, outline, source, sign })
+        let row_shift = (quality.row_shift * rows.pixel).min(MAX_ROW_SHIFT);
+        let thickest_slab = (1.0 + 2.0 * row_shift / rows.steepest()) as usize;
+        Some(Self { rows, columns, slices, thickest_slab, outline, source, sign })
     }
 
     /// How many slices lie between the source and `slice`.

@@ -245,7 +245,7 @@ fn a_snapshot_fits_any_level_and_a_damaged_one_is_refused() {
 
 #[test]
 fn draws_are_uniform_and_unrelated() {
-    let draws = |iteration, offset| {
+    let draws = |iteration, offset: usize| {
         (0..100_000).map(move |n| plain_uniform(Stream::new(7, iteration), 2 * n + offset) - 0.5)
     };
     let mean = |values: &mut dyn Iterator<Item = f64>| values.sum::<f64>() / 100_000.0;

@@ -9,8 +9,8 @@ from typing import Any
 from swarmfit._extras import needs_extra
 from swarmfit._output import PathLike
 
+# ITK picks these readers by lower-case endings alone.
 _READERS = {
-    ".nii": "NiftiImageIO",
     ".nrrd": "NrrdImageIO",
     ".nhdr": "NrrdImageIO",
     ".mha": "MetaImageIO",
@@ -60,11 +60,15 @@ def reading(path: Path) -> Iterator[None]:
             itk.ProcessObject.SetGlobalWarningDisplay(shown)
 
 
+def ending_of(path: PathLike) -> str:
+    """In lower case, and before any .gz."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
 def open_header(path: Path) -> Any:
     """A reader that knows the image's size, and has not yet read its pixels."""
     reader = simple_itk().ImageFileReader()
     reader.SetFileName(str(path))
-    # ITK picks these readers by lower-case endings alone.
-    reader.SetImageIO(_READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, ""))
+    reader.SetImageIO(_READERS.get(ending_of(path), ""))
     reader.ReadImageInformation()
     return reader

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
+from swarmfit._extras import needs_extra
 from swarmfit._output import PathLike, replacing
 from swarmfit.xray.camera import as_image_shape
-from swarmfit.xray.files.images import existing, open_header, reading, simple_itk
+from swarmfit.xray.files.images import ending_of, existing, open_header, reading, simple_itk
 
 MAX_FILE_PIXELS = 2**31
 
@@ -38,7 +39,7 @@ def read_frames(path: PathLike) -> Iterator[Floats]:
 
 def save_radiograph(path: PathLike, image: Floats) -> None:
     """PNG (16 bits) and JPEG are scaled so that the largest value is white. Others keep the values."""
-    ending = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    ending = ending_of(path)
     depth = {".png": np.uint16, ".jpg": np.uint8, ".jpeg": np.uint8}.get(ending)
     if not depth and ending not in (".tif", ".tiff", ".nii", ".nrrd", ".mha"):
         raise ValueError(f"{path}: the name must end in .png, .jpg, .tif, .nii, .nrrd or .mha")
@@ -75,6 +76,8 @@ def _read_file(path: Path) -> NDArray[Any]:
     with reading(path):
         if path.is_dir():
             raise ValueError("this is a folder, not an X-ray")
+        if (pixels := _read_what_itk_cannot(path)) is not None:
+            return pixels.reshape(1, *pixels.shape[:2], -1)
         reader = open_header(path)
         columns, rows, *frames = reader.GetSize()
         as_image_shape((rows, columns))
@@ -83,6 +86,24 @@ def _read_file(path: Path) -> NDArray[Any]:
         image = reader.Execute()
         channels = image.GetNumberOfComponentsPerPixel()
         return simple_itk().GetArrayFromImage(image).reshape(-1, rows, columns, channels)
+
+
+def _read_what_itk_cannot(path: Path) -> NDArray[Any] | None:
+    """ITK refuses a grey PNG with opacity, and makes up the rest of a JPEG that is cut short."""
+    if ending_of(path) not in (".png", ".jpg", ".jpeg"):
+        return None
+    with needs_extra("xray"):
+        from PIL import Image
+    try:
+        with Image.open(path) as picture:
+            as_image_shape(picture.size[::-1])
+            if picture.format == "JPEG" or picture.mode == "LA":
+                return np.asarray(picture.convert("RGB"))
+            if picture.format == "PNG":
+                picture.verify()
+            return None
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"cannot be read: {error}") from error
 
 
 def _grey(frame: NDArray[Any]) -> Floats:

@@ -110,6 +110,8 @@ def _table_points(text: str) -> tuple[list[str], list[Floats]]:
 
 def _matrix(text: str) -> Floats:
     rows: list[list[float | None]] = []
+    if text.lstrip().startswith("[") and text.count("[") > 1:  # nested lists, wrapped anywhere
+        text = re.sub(r"[\s,[]+", " ", text).replace("]", "\n")
     for line, cells in _rows(re.sub(r"[][]", " ", text)):
         numbers = [_number(cell) for cell in cells if cell]
         if None not in numbers:

@@ -1,6 +1,7 @@
 """CTs and label maps from files."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
 from swarmfit._output import PathLike
-from swarmfit.xray.files.images import existing, open_header, reading, simple_itk
+from swarmfit.xray.files.images import ending_of, existing, open_header, reading, simple_itk
+from swarmfit.xray.files.nifti import whole_nifti
 from swarmfit.xray.volume import Labels, Volume, check_volume_shape
 
 _T = TypeVar("_T")
@@ -32,12 +34,13 @@ def read_labels(path: PathLike) -> Labels:
 
 def _read(path: PathLike, series: str | None, make: Callable[[NDArray[Any], Floats], _T]) -> _T:
     found = existing(path)
-    with reading(found):
+    is_nifti = found.is_file() and ending_of(found) == ".nii"
+    with reading(found), whole_nifti(found) if is_nifti else nullcontext(found) as file:
         if found.is_dir():
             from swarmfit.xray.files.dicom_series import read_series
 
             return make(*read_series(found, series))
-        reader = open_header(found)
+        reader = open_header(file)
         size = reader.GetSize()
         if reader.GetNumberOfComponents() != 1:
             raise ValueError("a volume has one value a voxel, but this is a colour or vector image")

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import sys
 from typing import Any
 
 from swarmfit._extras import needs_extra
@@ -19,6 +20,8 @@ def _adapters_and_owner() -> tuple[list[Any], int]:
     with contextlib.suppress(RuntimeError):  # the program has set up wgpu already
         set_instance_extras(backends=["Primary"])
     order = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
+    if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
+        os.environ.setdefault("NODEVICE_SELECT", "1")  # or Mesa prints errors about the desktop
     found = wgpu.gpu.enumerate_adapters_sync()
     return sorted(
         found, key=lambda adapter: order.get(adapter.info["adapter_type"], 2)

@@ -127,6 +127,8 @@ fn joint_share(cell: u32) -> f32 {
 
 @compute @workgroup_size(THREADS)
 fn mutual_information(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+    // Not every driver zeroes this for each workgroup.
+    atomicStore(&joint[thread], 0u);
     let spread = moments(group.x, thread);
     let last = f32(BINS - 1);
     let scale = last / 5.0 * inverseSqrt(spread.y);
