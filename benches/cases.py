@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from reference import camera_around
+from scenes import rigid
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from swarmfit import xray
@@ -56,13 +57,6 @@ def patient(data, name, breath):
     )
 
 
-def rigid(rotation, shift, pivot):
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_rotvec(rotation, degrees=True).as_matrix()
-    matrix[:3, 3] = pivot + shift - matrix[:3, :3] @ pivot
-    return matrix
-
-
 def radiograph(body, camera, target, rng):
     rods = []
     for radius, length in [(3, 45)] * rng.integers(6) + [(4, 200), (0.5, 300)] * rng.integers(3):
@@ -110,7 +104,7 @@ def make_case(data, kind, seed):
         )
         for turn in ([0, rng.uniform(60, 90)] if kind == "biplane" else [0])
     ]
-    offset = body.center + [0, 40, 0] - target if kind == "other-patient" else np.zeros(3)
+    offset = body.center + np.array([0, 40, 0]) - target if kind == "other-patient" else np.zeros(3)
     images = [
         radiograph(body, c.moved(rigid([0, 0, 0], -offset, aim)), target + offset, rng)
         for c in cameras

@@ -1,10 +1,12 @@
 """X-rays of the phantom at known poses, and files to hold them."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from reference import camera_around
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from swarmfit import xray
 
@@ -53,12 +55,10 @@ def shoot(
 
 def bend(ct, labels, chain, degrees, axis):
     """The CT with each joint of `chain` turned by `degrees`, and each bone's motion."""
-    from scipy import ndimage
-
     centres = [labels.center_of(label) for label in chain]
     joints = [
         rigid(np.multiply(axis, degrees), [0, 0, 0], (a + b) / 2)
-        for a, b in zip(centres, centres[1:], strict=False)
+        for a, b in itertools.pairwise(centres)
     ]
     motions = [
         functools.reduce(np.matmul, joints[:count], np.eye(4)) for count in range(len(chain))

@@ -63,7 +63,12 @@ def study(settings: Settings, function: str, seeds: Sequence[int]) -> list[float
 @final
 class Target:
     def __new__(
-        cls, metric: str, planes: Sequence[Floats], floor: float, emphasis: float
+        cls,
+        metric: str,
+        planes: Sequence[Floats],
+        floor: float,
+        emphasis: float,
+        backdrop: Floats | None,
     ) -> Self: ...
     def patch_scores(self, image: Floats) -> Floats: ...
     def score(self, image: Floats) -> float: ...

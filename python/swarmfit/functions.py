@@ -26,7 +26,7 @@ class NativeFunction:
         """The value at each point, with the dimensions along the last axis."""
         points = np.atleast_1d(x)
         dtype = np.float32 if points.dtype == np.float32 else np.float64
-        rows = np.require(points, dtype, "CA").reshape(-1, points.shape[-1])
+        rows = np.require(points, dtype, ("C", "A")).reshape(-1, points.shape[-1])
         return _native.evaluate(self.name, rows).reshape(points.shape[:-1])[()]
 
 

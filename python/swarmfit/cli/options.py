@@ -91,7 +91,9 @@ class CameraOptions:
         far, near = self.source_to_detector, self.source_to_isocenter
         if kind == "emitter":
             names = ("theta", "phi", "radius", "shift_x", "shift_y", "gamma")
-            values = dict(zip(names, _numbers("emitter:", numbers, (6,)), strict=True))
+            values: dict[str, Any] = dict(
+                zip(names, _numbers("emitter:", numbers, (6,)), strict=True)
+            )
             return xray.Camera.from_emitter(*detector, source_to_detector=far, **values)
         if kind == "c-arm":
             primary, secondary = _numbers("c-arm:", numbers, (2,))

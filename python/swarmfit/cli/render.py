@@ -33,7 +33,7 @@ def render(
     cameras, scan = cameras or CameraOptions(), scan or ScanOptions()
     volume = scan.read(ct)
     target = cameras.target(volume, scan)
-    if cameras.camera is None:
+    if not cameras.camera:
         magnified = (
             2
             * abs(volume.corners - target)[:, ::2].max()
@@ -45,7 +45,7 @@ def render(
             camera=["ap"],
             pixel_spacing=cameras.pixel_spacing or str(magnified / min(shape or DEFAULT_SHAPE)),
         )
-    text, *others = cameras.camera or ()
+    text, *others = cameras.camera or []
     if others:
         raise ValueError("render takes one --camera")
     camera = cameras.make(text, target, shape)

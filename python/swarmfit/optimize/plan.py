@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -82,7 +82,7 @@ def draw_seeds(rng: Seed, count: int) -> list[int]:
     return np.random.default_rng(rng).integers(2**64, size=count, dtype=np.uint64).tolist()
 
 
-def as_count(name: str, value: int, least: int = 1) -> int:
+def as_count(name: str, value: Any, least: int = 1) -> int:
     """Takes 1e4 too, as budgets are often written."""
     try:
         count = (

@@ -200,9 +200,7 @@ class Camera:
     ) -> Self:
         spacing = np.ravel(pixel_spacing).astype(float)
         if len(spacing) not in (1, 2) or not (spacing > 0).all():
-            raise ValueError(
-                f"pixel_spacing must be one or two lengths above 0, not {pixel_spacing}"
-            )
+            raise ValueError(f"pixel_spacing must be one or two lengths above 0, not {spacing}")
         if not 0 < to_aim <= to_detector:
             raise ValueError(
                 f"the distance from the source to the patient, {to_aim}, must be above 0 and at most"

@@ -61,7 +61,7 @@ def spine_phantom(rng: Seed = 0) -> tuple[Volume, Labels]:
         ).as_matrix()
         points = np.einsum(
             "...i,ij->...j",
-            points + np.float32([0, 20, 0]),
+            points + np.array([0, 20, 0], np.float32),
             (turn / (1.1 - 0.035 * level)).astype(np.float32),
         )
         depth = _vertebra(points, generator.normal)

@@ -40,6 +40,7 @@ class Target:
     planes: Floats
     floor: float
     emphasis: float
+    backdrop: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,12 +48,15 @@ class Target:
 
     @functools.cached_property
     def native(self) -> _native.Target:
-        return _native.Target(self.metric, list(self.planes), self.floor, self.emphasis)
+        return _native.Target(
+            self.metric, list(self.planes), self.floor, self.emphasis, self.backdrop
+        )
 
     def patch_scores(self, image: Floats) -> Floats:
         """(2, patch rows, patch columns): each patch's share of the gradient correlation, and the
         most that the image's own contrast there would allow."""
         rows, columns = self.shape
+        image = image if self.backdrop is None else image + self.backdrop
         return (
             self.native.patch_scores(image)
             .reshape(rows // PATCH, columns // PATCH, 2)

@@ -152,5 +152,5 @@ def _as_voxels(values: NDArray[Any], hounsfield: bool) -> NDArray[Any]:
             f"the values, from {least:g} to {most:g}, are not Hounsfield units:"
             " pass hounsfield=False (--no-hounsfield) if they are attenuation"
         )
-    fits_16_bits = values.dtype.kind != "f" and -(2**15) <= least and most < 2**15
+    fits_16_bits = values.dtype.kind != "f" and least >= -(2**15) and most < 2**15
     return np.array(values, np.int16 if fits_16_bits else np.float32, order="C")

@@ -73,6 +73,7 @@ impl Target {
         planes: [PyReadonlyArray2<f32>; 3],
         floor: f32,
         emphasis: f32,
+        backdrop: Option<PyReadonlyArray2<f32>>,
     ) -> PyResult<Self> {
         let metrics = [
             ("gradient-correlation", Metric::GradientCorrelation),
@@ -81,10 +82,14 @@ impl Target {
             ("mutual-information", Metric::MutualInformation),
         ];
         let shape = [planes[0].shape()[0], planes[0].shape()[1]];
-        let planes = planes.map(|plane| plane.as_array().iter().copied().collect());
-        core::Target::new(choose("metric", metric, &metrics)?, shape, planes, floor, emphasis)
-            .map(Self)
-            .map_err(from_drr)
+        let pixels = |plane: PyReadonlyArray2<f32>| plane.as_array().iter().copied().collect();
+        let planes = planes.map(pixels);
+        let mut target =
+            core::Target::new(choose("metric", metric, &metrics)?, shape, planes, floor, emphasis);
+        if let Some(backdrop) = backdrop {
+            target = target.and_then(|target| target.with_backdrop(pixels(backdrop)));
+        }
+        target.map(Self).map_err(from_drr)
     }
 
     fn patch_scores<'py>(

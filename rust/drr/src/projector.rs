@@ -178,7 +178,8 @@ impl Projector {
             images.fill(0.0);
             let mut work: Vec<_> = bands.iter().zip(images.chunks_mut(rows * columns)).collect();
             self.draw(simd, &mut workspace, &mut work, columns, SCORE);
-            for ((_, image), score) in work.iter().zip(scores) {
+            for ((_, image), score) in work.iter_mut().zip(scores) {
+                target.add_backdrop(image);
                 *score = target.score_with(simd, image);
             }
         }

@@ -31,6 +31,8 @@ pub struct Target {
     metric: Metric,
     shape: [usize; 2],
     planes: [Vec<f32>; 3],
+    /// What stands still in the beam, to be added to each DRR. Empty for nothing.
+    backdrop: Vec<f32>,
     /// Added to the DRR's squared gradient, so that a flat DRR matches nothing.
     floor: f32,
     emphasis: f32,
@@ -49,7 +51,18 @@ impl Target {
         if !whole_patches || planes.iter().any(|plane| plane.len() != shape[0] * shape[1]) {
             return Err(Error::Shape("target"));
         }
-        Ok(Self { metric, shape, planes, floor, emphasis })
+        Ok(Self { metric, shape, planes, backdrop: Vec::new(), floor, emphasis })
+    }
+
+    /// Has the projector add `backdrop` to each DRR that it scores.
+    pub fn with_backdrop(self, backdrop: Vec<f32>) -> Result<Self, Error> {
+        self.check(&backdrop)?;
+        Ok(Self { backdrop, ..self })
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_backdrop(&self, image: &mut [f32]) {
+        image.iter_mut().zip(&self.backdrop).for_each(|(pixel, behind)| *pixel += behind);
     }
 
     pub fn shape(&self) -> [usize; 2] {

@@ -61,7 +61,7 @@ class _Header:
             import pydicom
         if unknown := [name for name in given if pydicom.datadict.tag_for_keyword(name) is None]:
             raise ValueError(f"{', '.join(unknown)} is no DICOM keyword")
-        if not pydicom.misc.is_dicom(path):
+        if not pydicom.misc.is_dicom(str(path)):
             raise ValueError("only a DICOM file describes its own camera: give one")
         self._tags = pydicom.dcmread(path, stop_before_pixels=True)
         self._given = given

@@ -40,7 +40,7 @@ def read_frames(path: PathLike) -> Iterator[Floats]:
 def save_radiograph(path: PathLike, image: Floats) -> None:
     """PNG (16 bits) and JPEG are scaled so that the largest value is white. Others keep the values."""
     ending = ending_of(path)
-    depth = {".png": np.uint16, ".jpg": np.uint8, ".jpeg": np.uint8}.get(ending)
+    depth = {".png": "uint16", ".jpg": "uint8", ".jpeg": "uint8"}.get(ending)
     if not depth and ending not in (".tif", ".tiff", ".nii", ".nrrd", ".mha"):
         raise ValueError(f"{path}: the name must end in .png, .jpg, .tif, .nii, .nrrd or .mha")
     pixels = (

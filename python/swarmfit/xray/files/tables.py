@@ -67,7 +67,8 @@ def read_points(path: PathLike) -> tuple[list[str], Floats]:
 
 
 def _slicer_points(document: Any) -> tuple[list[str], list[Floats]]:
-    names, points = [], []
+    names: list[str] = []
+    points = []
     for markup in document["markups"]:
         signs = np.array([-1, -1, 1] if markup.get("coordinateSystem") == "RAS" else [1, 1, 1])
         for point in markup["controlPoints"]:
@@ -79,7 +80,8 @@ def _slicer_points(document: Any) -> tuple[list[str], list[Floats]]:
 
 def _table_points(text: str) -> tuple[list[str], list[Floats]]:
     names: list[str] = []
-    points, columns = [], None
+    points: list[Floats] = []
+    columns = None
     for line, cells in _rows(text):
         numbers = [_number(cell) for cell in cells]
         found = [index for index, number in enumerate(numbers) if number is not None]

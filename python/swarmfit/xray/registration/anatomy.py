@@ -18,7 +18,7 @@ _POOL_VOXEL_MM = 4.7
 
 
 @dataclass(frozen=True)
-class _Levels:
+class Levels:
     """The values of air, and those between which a voxel counts as bone. Metal is cut off too."""
 
     air: float
@@ -30,25 +30,27 @@ class _Levels:
         return 1 / (self.densest - self.air or 1.0)
 
 
-_HOUNSFIELD = _Levels(AIR_HU, 100.0, 1200.0)
+_HOUNSFIELD = Levels(AIR_HU, 100.0, 1200.0)
 
 
 class Anatomy:
-    """Renderers of a CT's bones, or of one bone that was cut out of it.
+    """Renderers of a CT's bones, or of a part of them, with the whole CT's `levels`.
 
     Attributes:
         landmarks: Points in the bones, by whose motion poses are compared.
     """
 
-    def __init__(self, volume: Volume, device: Device, single_bone: bool = False) -> None:
+    def __init__(
+        self, volume: Grid, device: Device, levels: Levels | None = None, single_bone: bool = False
+    ) -> None:
         self.volume = volume
-        self._device = resolve_device(device)
+        self.device = resolve_device(device)
         self._renderers: dict[tuple[float, tuple[int, ...]], Renderer] = {}
         strides = [max(1, side // 64) for side in volume.values.shape]
         sample = volume.values[:: strides[0], :: strides[1], :: strides[2]].astype(np.float32)
-        self._levels = levels = _HOUNSFIELD if volume.hounsfield else _estimate_levels(sample)
-        if np.mean(sample > levels.bone) < 1e-3 and volume.hounsfield:
-            self._levels = levels = _estimate_levels(sample.clip(AIR_HU))
+        self.levels = levels = levels or _levels_of(
+            sample, isinstance(volume, Volume) and volume.hounsfield
+        )
         tissue = sample > (levels.air + levels.bone) / 2
         self._cut = np.array(
             [[tissue.take(end, axis).mean() > 0.1 for end in (0, -1)] for axis in range(3)]
@@ -68,7 +70,7 @@ class Anatomy:
         """Bone and a share of the soft tissue, on voxels of about `pixel` mm."""
         key = (soft_tissue if self._has_outline else 0.0, self._factors(pixel))
         if key not in self._renderers:
-            self._renderers[key] = Renderer(self._attenuation(*key), self._device)
+            self._renderers[key] = Renderer(self._attenuation(*key), self.device)
         return self._renderers[key]
 
     def _factors(self, size: float) -> tuple[int, ...]:
@@ -84,7 +86,7 @@ class Anatomy:
 
         The X-ray has no agent. Unlike the shell of a bone, it fills spaces over 14 mm wide.
         """
-        levels = self._levels
+        levels = self.levels
         highest = levels.bone + (levels.densest - levels.bone) / 3
         blocks = self.volume.reduced(
             self._factors(_POOL_VOXEL_MM), levels.bone, highest, 1.3 * levels.gain
@@ -104,7 +106,7 @@ class Anatomy:
                 np.maximum(slab, 0, out=slab)
 
     def _attenuation(self, soft_tissue: float, factors: tuple[int, ...]) -> Grid:
-        levels = self._levels
+        levels = self.levels
         grid = self.volume.reduced(factors, levels.bone, levels.densest, levels.gain)
         values = grid.values
         if self._may_hold_agent:
@@ -123,17 +125,23 @@ class Anatomy:
         return grid
 
 
-def _estimate_levels(sample: NDArray[np.float32]) -> _Levels:
+def _levels_of(sample: NDArray[np.float32], hounsfield: bool) -> Levels:
+    if hounsfield and np.mean(sample > _HOUNSFIELD.bone) > 1e-3:
+        return _HOUNSFIELD
+    return _estimate_levels(sample.clip(AIR_HU if hounsfield else 0))
+
+
+def _estimate_levels(sample: NDArray[np.float32]) -> Levels:
     """Soft tissue is the highest narrow peak of the histogram. A masked bone has only that of air."""
     air, densest = (float(value) for value in np.percentile(sample, [0, 99.9]))
     if densest == air:
-        return _Levels(air, air, float(sample.max()))
+        return Levels(air, air, float(sample.max()))
     counts, edges = np.histogram(sample, 40, (air, densest))
     nearby: Floats = np.convolve(counts, np.ones(3), "same") / sample.size
     padded = np.pad(counts, 1)
     peaks = np.flatnonzero((counts >= padded[:-2]) & (counts >= padded[2:]) & (nearby > 0.08))
     peaks = peaks[peaks < 32]
     if not len(peaks) or peaks[-1] == 0:
-        return _Levels(air, air, densest)
+        return Levels(air, air, densest)
     soft = float(edges[peaks[-1] : peaks[-1] + 2].mean())
-    return _Levels(air, soft + 0.07 * (densest - soft), densest)
+    return Levels(air, soft + 0.07 * (densest - soft), densest)

@@ -53,11 +53,13 @@ class Exposure:
         if kept.any():
             low, high = image[kept].min(), image[kept].max()
             image = np.where(kept, image - low, 0) / (high - low or np.float32(1))
-            kept = kept & ~masks.saturated(image, kept) if high > low else ~kept & kept
+            kept = kept & ~masks.saturated(image, kept)
         else:
             image = np.zeros_like(image)
 
-        step = min(finest / millimetres_per_pixel(matrix, center), min(image.shape) / _LEAST_SIDE)
+        step = min(
+            finest / float(millimetres_per_pixel(matrix, center)), min(image.shape) / _LEAST_SIDE
+        )
         if step > 1.4:
             shrink = Resampler.covering(image.shape, np.c_[[0, 0], image.shape] - 0.5, step)
             share = shrink(kept.astype(np.float32))

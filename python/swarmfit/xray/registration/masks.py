@@ -72,7 +72,7 @@ def collimator(image: Floats, inside_edges: Bools) -> Bools:
         0,
         regions[rows // 2, columns // 2],
     }
-    rest = image[::3, ::3][~np.isin(regions[::3, ::3], [0, *at_corners])]
+    rest = image[::3, ::3][~np.isin(regions[::3, ::3], np.array([0, *at_corners]))]
     if not rest.size:
         return shaded
     darkest, low, high, brightest = np.percentile(rest, [1, 10, 90, 99])

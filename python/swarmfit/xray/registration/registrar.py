@@ -1,6 +1,7 @@
 """The order of a search's steps, and its result."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +11,13 @@ from swarmfit.optimize.strategy import Strategy, as_strategy
 from swarmfit.xray.geometry import facing, transform_points
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.pose import PoseSpace
-from swarmfit.xray.registration.result import Registration, RunnerUp, Verdict
+from swarmfit.xray.registration.result import Registration, RunnerUp
 from swarmfit.xray.registration.search import FINEST, Progress, Search
 from swarmfit.xray.registration.stage import Problem, Stage, level_for
 from swarmfit.xray.registration.verdict import Evidence
 from swarmfit.xray.similarity import Metric, check_metric
 from swarmfit.xray.view import View
 
-_EFFORTS = (1, 2, 3)
 _CONTENDERS = 5
 
 
@@ -53,6 +53,27 @@ def make_problem(
     )
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """A search, and what it has found."""
+
+    search: Search
+    evidence: Evidence
+
+    @property
+    def world_from_ct(self) -> Floats:
+        return self.search.problem.space.world_from_ct(self.evidence.poses[:1])[0]
+
+    def among(self, surroundings: Sequence[tuple[Anatomy, Floats]]) -> "Attempt":
+        """Moves the pose with other bones in the DRR, whose edges would else pull at it."""
+        poses, scores = self.evidence.poses, self.evidence.scores
+        stage = Stage(
+            self.search.problem, FINEST, near=poses[:1], margin=8, surroundings=surroundings
+        )
+        poses = np.r_[self.search.polish(stage, poses[:1])[0], poses[1:]]
+        return Attempt(self.search, Evidence.gather(stage, poses, scores / (scores[0] + 1e-30)))
+
+
 class Registrar:
     """The settings that last from one problem to the next."""
 
@@ -65,26 +86,33 @@ class Registrar:
         self._since = time.perf_counter()
 
     def solve(self, problem: Problem, score_nearby: float | None = None) -> Registration:
+        return self.conclude(self.attempt(problem, score_nearby=score_nearby))
+
+    def attempt(
+        self,
+        problem: Problem,
+        efforts: Sequence[int] = (1, 2, 3),
+        score_nearby: float | None = None,
+    ) -> Attempt:
         """Searches the whole range, and again with more effort while in doubt.
 
         A confident fit near the start ends the search at once, if it reaches `score_nearby`.
         """
         search = self._search(problem)
-        best = np.empty((0, 6))
+        best: Floats = np.empty((0, 6))
         if score_nearby is not None:
             evidence = self._finish(search, search.nearby())
-            if evidence.verdict()[0] == Verdict.CONFIDENT and evidence.scores[0] >= score_nearby:
-                return self._conclude(search, evidence)
+            if evidence.is_confident and evidence.scores[0] >= score_nearby:
+                return Attempt(search, evidence)
             best = evidence.poses[:1]
-        for effort in _EFFORTS:
+        for effort in efforts:
             settled = search.settle_on_bone(search.capture(effort), effort)
-            evidence = self._finish(
-                search, search.contest(np.r_[best, settled[: _CONTENDERS + effort - 1]])
-            )
+            contenders = np.r_[best, settled[: _CONTENDERS + effort - 1]]
+            evidence = self._finish(search, search.contest(contenders))
             best = evidence.poses[:3]
-            if evidence.verdict()[0] == Verdict.CONFIDENT or not evidence.patches:
+            if evidence.is_confident or not evidence.patches:
                 break
-        return self._conclude(search, evidence)
+        return Attempt(search, evidence)
 
     def flat(self, problem: Problem, flat: Flat) -> Registration:
         search = self._search(problem)
@@ -106,8 +134,9 @@ class Registrar:
     def _finish(self, search: Search, poses: Floats) -> Evidence:
         return Evidence.gather(*search.finish(poses))
 
-    def _conclude(self, search: Search, evidence: Evidence) -> Registration:
+    def conclude(self, attempt: Attempt) -> Registration:
         """Another metric only moves the pose: it finds the place, and tells a wrong one, less well."""
+        search, evidence = attempt.search, attempt.evidence
         if self._metric != FINEST.metric and evidence.patches:
             stage = Stage(search.problem, level_for(self._metric, 128), near=evidence.poses[:1])
             moved = search.climb(stage, evidence.poses[:1], 12)

@@ -66,7 +66,7 @@ class Registration:
         uncertainty: Along each axis.
         polarities: For each view, how it shows bone.
         history: The course of the search.
-        seconds: The time taken, preparation included.
+        seconds: The time taken, preparation included. For a bone, that of all the bones.
     """
 
     world_from_ct: Floats

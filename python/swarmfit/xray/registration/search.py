@@ -63,9 +63,9 @@ class Search:
                 self.distinct(self.climb(stage, poses, 4), stage.pixel / 2)[: 4 + 2 * effort]
             )
         ranks = np.concatenate([np.arange(len(poses)) for poses in found])
-        return self.distinct(
-            np.concatenate(found)[np.argsort(ranks, kind="stable")], stage.pixel / 2
-        )
+        by_rank = np.concatenate(found)[np.argsort(ranks, kind="stable")]
+        # A faint bone can be lost on coarse images though the start is near it.
+        return self.distinct(np.insert(by_rank, 3, 0.0, axis=0), stage.pixel / 2)
 
     def settle_on_bone(self, poses: Floats, effort: int) -> Floats:
         """Climbs from each pose, and sends swarms around the first few.
@@ -110,14 +110,16 @@ class Search:
         shares /= shares.max() + 1e-30
         close = shares >= min(RIVAL, shares.max())
         finest = Stage(self.problem, FINEST, near=poses[close])
-        climbed, scores = refine(
-            finest, self.climb(finest, poses[close], 4), 4, moves_at=round_moves
-        )
+        climbed, scores = self.polish(finest, poses[close])
         poses = np.r_[climbed, poses[~close]]
         shares = np.r_[scores / (scores[0] + 1e-30), shares[~close]]
         order = np.argsort(-shares, kind="stable")
         kept = order[self._apart(poses[order], BASIN * judging.pixel)]
         return finest, poses[kept], shares[kept]
+
+    def polish(self, stage: Stage, poses: Floats) -> tuple[Floats, Floats]:
+        """The very tops of the peaks, and their scores."""
+        return refine(stage, self.climb(stage, poses, 4), 4, moves_at=round_moves)
 
     def explore(
         self, stage: Stage, poses: Floats, pixels: float, particles: int, iterations: int

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -122,10 +122,18 @@ class Problem:
 
 
 class Stage:
-    """Scores poses at one level: any poses, or only those within `margin` pixels of some."""
+    """Scores poses at one level: any poses, or only those within `margin` pixels of some.
+
+    `surroundings` are other bones, each with its `world_from_ct`, which stand still in each DRR.
+    """
 
     def __init__(
-        self, problem: Problem, level: Level, near: Floats | None = None, margin: int = 4
+        self,
+        problem: Problem,
+        level: Level,
+        near: Floats | None = None,
+        margin: int = 4,
+        surroundings: Sequence[tuple[Anatomy, Floats]] = (),
     ) -> None:
         self.problem, self.level = problem, level
         voxel = problem.anatomy.volume.spacing.min()
@@ -144,7 +152,14 @@ class Stage:
                 self._renderer.render(matrix @ example, (rows, columns))[0]
             )
             self.matrices.append(matrix)
-            self.targets.append(make_target(fixed, level.metric, floor, level.emphasis))
+            behind = [
+                other.renderer(self.pixel, 0.0).render((matrix @ place)[None], (rows, columns))[0]
+                for other, place in surroundings
+            ]
+            target = make_target(fixed, level.metric, floor, level.emphasis)
+            self.targets.append(
+                replace(target, backdrop=np.sum(behind, axis=0)) if behind else target
+            )
 
     def __call__(self, poses: Floats) -> Floats:
         """Higher is better. The sign of each view's score is its polarity, so it is dropped."""

@@ -13,9 +13,6 @@ from swarmfit.xray.registration.search import JUDGING, RIVAL
 from swarmfit.xray.registration.stage import Stage
 from swarmfit.xray.registration.uncertainty import uncertainty_of
 
-_FIRM, _LOOSE = 0.28, 0.6
-"""The shadows' likely error, in the judging level's pixels: right fits are under the first."""
-_FIRM_MM = 0.6
 _AXIS_NAMES = ("rotation",) * 3 + ("translation",) * 3
 
 
@@ -67,7 +64,9 @@ class Evidence:
     def verdict(self) -> tuple[Verdict, str]:
         # The best of many wrong poses scores up to about this.
         chance = 0.06 + 0.9 / math.sqrt(max(self.patches, 1))
-        if self.scores[0] < chance or self.spread > _LOOSE * self.pixel:
+        # Right fits spread less than this, and wrong ones mostly over twice as much.
+        firm = min(max(0.28 * self.pixel, 0.4), 0.55 * self.pixel, 0.6)
+        if self.scores[0] < chance or self.spread > 2 * firm:
             if self._has_rival() and self.scores[0] > 2 * chance:
                 return Verdict.AMBIGUOUS, "Other poses fit about as well."
             return Verdict.FAILED, (
@@ -81,9 +80,13 @@ class Evidence:
             )
         if self._has_rival():
             return Verdict.AMBIGUOUS, "Other poses fit about as well."
-        if self.spread > min(_FIRM * self.pixel, _FIRM_MM):
+        if self.spread > firm:
             return Verdict.AMBIGUOUS, "Poses nearby fit about as well."
         return Verdict.CONFIDENT, "One pose fits clearly best."
+
+    @property
+    def is_confident(self) -> bool:
+        return self.verdict()[0] == Verdict.CONFIDENT
 
     def _has_rival(self) -> bool:
         return len(self.scores) > 1 and bool(self.scores[1] > RIVAL * self.scores[0])

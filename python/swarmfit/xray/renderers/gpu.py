@@ -67,6 +67,7 @@ class _Shared:
             settings = struct.pack("2I2f", columns, rows, target.floor, target.emphasis)
             planes = np.zeros((rows, columns, 4), np.float32)
             planes[..., :3] = np.moveaxis(target.planes, 0, -1)
+            planes[..., 3] = 0 if target.backdrop is None else target.backdrop
             self._scorers[target] = self.bind(
                 self.pipeline("score.wgsl", target.metric.replace("-", "_")),
                 self.device.create_buffer_with_data(data=settings, usage=_USE.UNIFORM),
@@ -133,7 +134,7 @@ class GpuKernel:
         cameras[..., :3] = rays[..., ::-1] / np.abs(rays[:, 1:]).max(axis=(1, 2), keepdims=True)
         cameras[:, 0, :3] = rays[:, 0, ::-1] + 1.5  # the border, and half a texel
         batch = min(_MAX_CAMERAS, max(1, self._pixels_at_once() // (rows * columns)))
-        under_way = []
+        under_way: list[tuple[Any, Floats]] = []
         for number, first in enumerate(range(0, len(rays), batch)):
             part, outbox = out[first : first + batch], shared.outboxes[number % 2]
             queue.write_buffer(shared.cameras, 0, cameras[first : first + batch])

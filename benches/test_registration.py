@@ -1,0 +1,101 @@
+"""Registration on fresh cases: accuracy, verdicts, time and memory.
+
+`SWARMFIT_SEEDS=100:112` picks other cases.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import IMPOSSIBLE, POSSIBLE, make_case, patient, radiograph, scan
+from reference import camera_around
+from scenes import rigid, write_volume
+from swarmfit import xray
+
+SEEDS = range(*map(int, os.environ.get("SWARMFIT_SEEDS", "100:112").split(":")))
+
+
+@pytest.mark.parametrize("kind", POSSIBLE + IMPOSSIBLE)
+def test_fresh_cases(data, kind):
+    rows = []
+    for seed in SEEDS:
+        case = make_case(data, kind, seed)
+        found = xray.register(case.ct, case.views, rng=seed, **case.limits)
+        total = xray.pose_error(case.true, found.cameras[0], case.points).total
+        error = np.inf if kind in IMPOSSIBLE else case.error(found)
+        rows.append(
+            (error, found.verdict == "confident", found.verdict == "failed", total, found.seconds)
+        )
+    errors, confident, failed, totals, seconds = np.transpose(rows)
+    print(
+        f"\n{kind:14} right {(errors < 1).sum():2}/{len(rows)}, of them confident {confident[errors < 1].sum():2.0f};"
+        f" wrong but confident {confident[errors > 2].sum():.0f}; failed {failed.sum():2.0f};"
+        f" median mTRE {np.median(totals):5.2f} mm, {np.median(seconds):.2f} s"
+    )
+    assert not confident[errors > 2].any()
+
+
+@pytest.mark.parametrize("name", ["chest", "lumbar"])
+def test_tracking(data, name):
+    (ct, labels), rng = scan(data, name), np.random.default_rng(0)
+    points = labels.points(37 if name == "chest" else 29)[::50]
+    middle = points.mean(axis=0)
+    start = camera_around(middle, (10, 0, 0), (384, 384), 300)
+    path = [
+        start.moved(
+            rigid(
+                np.multiply([3, 6, 2], np.sin(n / 4)),
+                np.multiply([8, 4, 10], np.cos(n / 5)),
+                middle,
+            )
+        )
+        for n in range(20)
+    ]
+    frames = [
+        xray.View(radiograph(patient(data, name, -8), true, middle, rng), start) for true in path
+    ]
+    found = xray.track(ct, frames, rng=0)
+    errors = [
+        xray.pose_error(true, each.cameras[0], points).across
+        for true, each in zip(path, found, strict=True)
+    ]
+    print(
+        f"\n{name}: a tracked frame takes {np.median([each.seconds for each in found[1:]]):.3f} s;"
+        f" {sum(error < 1 for error in errors)}/20 right, {sum(each.verdict == 'confident' for each in found)} confident"
+    )
+    assert np.median(errors) < 1
+
+
+LARGE = """
+import sys, numpy as np
+from swarmfit import xray
+folder = sys.argv[1]
+view = xray.View(np.load(f"{folder}/xray.npy"), xray.read_camera(f"{folder}/start.txt", (1536, 1536)))
+found = xray.register(xray.read_volume(f"{folder}/ct.nii"), view, device="cpu", rng=0)
+peak = int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) / 2**20
+print(f"{found.verdict} in {found.seconds:.2f} s, with a peak of {peak:.2f} GB")
+sys.exit(peak > 2 or found.verdict != "confident")
+"""
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's peak memory")
+def test_a_512_512_600_ct_with_a_1536_xray(data, tmp_path):
+    chest, labels = scan(data, "chest")
+    planes = np.linspace(0, 132, 600)
+    values = np.array(
+        [
+            chest.values[int(z)] * (1 - z % 1) + chest.values[min(int(z) + 1, 132)] * (z % 1)
+            for z in planes
+        ],
+        np.int16,
+    )
+    ct = xray.Volume(values, chest.world_from_index @ np.diag([132 / 599, 1, 1, 1]))
+    middle = labels.center_of(37)
+    true = camera_around(middle, (15, 5, 0), (1536, 1536), 300)
+    np.save(tmp_path / "xray.npy", radiograph(ct, true, middle, np.random.default_rng(0)))
+    np.savetxt(tmp_path / "start.txt", true.moved(rigid([6, -7, 5], [14, 10, -18], middle)).matrix)
+    write_volume(tmp_path / "ct.nii", ct)
+    subprocess.run([sys.executable, "-c", LARGE, tmp_path], check=True)
