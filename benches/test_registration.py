@@ -38,12 +38,13 @@ def test_fresh_cases(data, kind):
     assert not confident[errors > 2].any()
 
 
+@pytest.mark.parametrize("turn", [10, 80])
 @pytest.mark.parametrize("name", ["chest", "lumbar"])
-def test_tracking(data, name):
+def test_tracking(data, name, turn):
     (ct, labels), rng = scan(data, name), np.random.default_rng(0)
     points = labels.points(37 if name == "chest" else 29)[::50]
     middle = points.mean(axis=0)
-    start = camera_around(middle, (10, 0, 0), (384, 384), 300)
+    start = camera_around(middle, (turn, 0, 0), (384, 384), 300)
     path = [
         start.moved(
             rigid(
@@ -63,8 +64,9 @@ def test_tracking(data, name):
         for true, each in zip(path, found, strict=True)
     ]
     print(
-        f"\n{name}: a tracked frame takes {np.median([each.seconds for each in found[1:]]):.3f} s;"
-        f" {sum(error < 1 for error in errors)}/20 right, {sum(each.verdict == 'confident' for each in found)} confident"
+        f"\n{name} at {turn}°: a tracked frame takes {np.median([each.seconds for each in found[1:]]):.3f} s;"
+        f" {sum(error < 1 for error in errors)}/20 right,"
+        f" {sum(each.verdict == 'confident' for each in found)} confident"
     )
     assert np.median(errors) < 1
 

@@ -11,7 +11,7 @@ from swarmfit.optimize.strategy import Strategy, as_strategy
 from swarmfit.xray.geometry import facing, transform_points
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.pose import PoseSpace
-from swarmfit.xray.registration.result import Registration, RunnerUp
+from swarmfit.xray.registration.result import Registration, RunnerUp, Verdict
 from swarmfit.xray.registration.search import FINEST, Progress, Search
 from swarmfit.xray.registration.stage import Problem, Stage, level_for
 from swarmfit.xray.registration.verdict import Evidence
@@ -85,8 +85,8 @@ class Registrar:
         self._rng = np.random.default_rng(rng)
         self._since = time.perf_counter()
 
-    def solve(self, problem: Problem, score_nearby: float | None = None) -> Registration:
-        return self.conclude(self.attempt(problem, score_nearby=score_nearby))
+    def solve(self, problem: Problem) -> Registration:
+        return self.conclude(self.attempt(problem))
 
     def attempt(
         self,
@@ -96,13 +96,13 @@ class Registrar:
     ) -> Attempt:
         """Searches the whole range, and again with more effort while in doubt.
 
-        A confident fit near the start ends the search at once, if it reaches `score_nearby`.
+        A fit near the start ends the search at once, if it reaches `score_nearby`.
         """
         search = self._search(problem)
         best: Floats = np.empty((0, 6))
         if score_nearby is not None:
             evidence = self._finish(search, search.nearby())
-            if evidence.is_confident and evidence.scores[0] >= score_nearby:
+            if evidence.verdict()[0] != Verdict.FAILED and evidence.scores[0] >= score_nearby:
                 return Attempt(search, evidence)
             best = evidence.poses[:1]
         for effort in efforts:

@@ -65,7 +65,7 @@ class Search:
         ranks = np.concatenate([np.arange(len(poses)) for poses in found])
         by_rank = np.concatenate(found)[np.argsort(ranks, kind="stable")]
         # A faint bone can be lost on coarse images though the start is near it.
-        return self.distinct(np.insert(by_rank, 3, 0.0, axis=0), stage.pixel / 2)
+        return self.distinct(np.r_[by_rank[:3], np.zeros((1, 6)), by_rank[3:]], stage.pixel / 2)
 
     def settle_on_bone(self, poses: Floats, effort: int) -> Floats:
         """Climbs from each pose, and sends swarms around the first few.

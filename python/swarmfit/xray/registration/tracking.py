@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from swarmfit._arrays import Seed
+from swarmfit._arrays import Floats, Seed
 from swarmfit.optimize.strategy import Strategy
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.registrar import Registrar, make_problem
@@ -15,7 +15,7 @@ from swarmfit.xray.similarity import Metric
 from swarmfit.xray.view import View, as_views
 from swarmfit.xray.volume import Volume
 
-# A frame that scores below this share of the last good one may have slipped by a vertebra.
+# A frame that scores below this share of the last confident one may have slipped by a vertebra.
 _KEPT_SCORE = 0.85
 
 
@@ -31,20 +31,28 @@ def track(
     rng: Seed = None,
     progress: Progress | None = None,
 ) -> list[Registration]:
-    """Registers each frame, starting from the last confident one. A failed frame stops nothing.
+    """Registers each frame, starting from the last that fitted well. A failed frame stops nothing.
 
     Each frame is a view, or several taken together. Frames are read one at a time, so they may
     come from a generator. The settings are those of `register`; the limits hold from frame to frame.
     """
     registrar, anatomy = Registrar(metric, strategy, rng, progress), Anatomy(volume, device)
-    results, anchor = [], None
+    results: list[Registration] = []
+    start: Floats = np.eye(4)
+    sure_score = None
     for frame in frames:
-        start = np.eye(4) if anchor is None else anchor.world_from_ct
         problem = make_problem(anatomy, as_views(frame), start, max_rotation, max_translation)
-        found = registrar.solve(
-            problem, score_nearby=None if anchor is None else _KEPT_SCORE * anchor.score
-        )
+        if sure_score is None:
+            found = registrar.solve(problem)
+        else:
+            found = registrar.conclude(registrar.attempt(problem, [1], _KEPT_SCORE * sure_score))
         if found.verdict == Verdict.CONFIDENT:
-            anchor = found
+            sure_score = found.score
+        if (
+            sure_score
+            and found.verdict != Verdict.FAILED
+            and found.score >= _KEPT_SCORE * sure_score
+        ):
+            start = found.world_from_ct
         results.append(found)
     return results

@@ -16,12 +16,12 @@ def _adapters_and_owner() -> tuple[list[Any], int]:
         import wgpu
         from wgpu.backends.wgpu_native.extras import set_instance_extras
 
+    if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
+        os.environ.setdefault("NODEVICE_SELECT", "1")  # or Mesa prints errors about the desktop
     # Left to itself wgpu also probes OpenGL, which is slow and writes to stderr.
     with contextlib.suppress(RuntimeError):  # the program has set up wgpu already
         set_instance_extras(backends=["Primary"])
     order = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
-    if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
-        os.environ.setdefault("NODEVICE_SELECT", "1")  # or Mesa prints errors about the desktop
     found = wgpu.gpu.enumerate_adapters_sync()
     return sorted(
         found, key=lambda adapter: order.get(adapter.info["adapter_type"], 2)
