@@ -2,8 +2,8 @@
 
 import itertools
 
+import drr_peers
 import numpy as np
-import peers
 import pytest
 from reference import camera_around, ray_march, relative_rms
 from swarmfit import xray
@@ -48,7 +48,7 @@ class TestOrbit:
         benchmark(lambda: [xray.render(chest, camera, "cpu") for camera in cameras])
 
     def test_itk_siddon(self, benchmark, chest):
-        render = peers.itk_siddon(chest)
+        render = drr_peers.itk_siddon(chest)
         images = benchmark.pedantic(lambda: [render(angle) for angle in range(COUNT)], rounds=2)
         # It draws the same picture, in its own units and orientation.
         ours = [
@@ -100,7 +100,7 @@ class TestGpu:
     @pytest.mark.parametrize("to", ["host", "device"])
     @pytest.mark.parametrize("quality", ["equal", "default"])
     def test_nanodrr(self, benchmark, chest, cameras, our_error, quality, to):
-        draw = peers.nanodrr(chest, cameras)
+        draw = drr_peers.nanodrr(chest, cameras)
         for samples in range(64, 1025, 32) if quality == "equal" else [500]:
             error = error_of(draw(samples).cpu().numpy(), chest, cameras, CHECKED)
             if error <= our_error:

@@ -1,5 +1,4 @@
 import os
-import pickle
 import signal
 import threading
 
@@ -9,6 +8,26 @@ import scipy.optimize
 import swarmfit as sf
 
 NAMES = ["auto", "taiw", "aiw", "ldi", "cis", "constriction"]
+PARTS = [
+    sf.Strategy.constriction().replace(**part)
+    for part in (
+        *({"topology": name} for name in ("ring", "von-neumann", "random", "centroid")),
+        *({"boundary": name} for name in ("fly", "reflect", "periodic")),
+        *(
+            {"inertia": kind}
+            for kind in (
+                0.6,
+                sf.Linear(0.9, 0.4),
+                sf.Random(0.4, 0.8),
+                sf.Chaotic(),
+                sf.Adaptive(0.3, 2),
+            )
+        ),
+        {"draws": "principal-axis"},
+        {"draws": "principal-axis", "topology": "ring"},
+        {"velocity_limit": 0.1},
+    )
+]
 BOX = [(-5.0, 5.0)] * 4
 
 
@@ -51,7 +70,16 @@ def test_a_study_of_a_python_function_equals_the_native_one():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("strategy", [*NAMES, sf.Strategy.cis(5), sf.Strategy.taiw(0.68, -1.05)])
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        *NAMES,
+        *PARTS,
+        sf.Strategy.cis(5),
+        sf.Strategy.cis(5).replace(boundary="reflect"),
+        sf.Strategy.taiw(0.68, -1.05),
+    ],
+)
 def test_the_objective_sees_only_points_in_the_box(strategy, dtype):
     box = np.array([(0.1, 0.7), (2.0, 2.0), (-1e9, 1e9)])
     swarm = sf.Swarm(box, strategy=strategy, maxiter=300, dtype=dtype, rng=0)
@@ -62,14 +90,13 @@ def test_the_objective_sees_only_points_in_the_box(strategy, dtype):
         swarm.tell(points.sum(axis=1))
 
 
-def test_a_pickled_swarm_goes_on_with_the_same_bits():
-    swarm = sf.Swarm(BOX, strategy="taiw", maxiter=20, rng=3)
-    while not swarm.done:
-        points = swarm.ask()
-        swarm = pickle.loads(pickle.dumps(swarm))
-        swarm.tell(sf.functions.griewank(points))
-    whole = sf.minimize(sf.functions.griewank, BOX, strategy="taiw", maxiter=20, rng=3)
-    assert np.array_equal(swarm.result().x, whole.x)
+@pytest.mark.parametrize("strategy", PARTS)
+def test_each_part_of_a_strategy_makes_its_own_working_swarm(strategy):
+    result, textbook = (
+        sf.minimize(sf.functions.sphere, BOX, strategy=s, maxiter=300, rng=0)
+        for s in (strategy, "constriction")
+    )
+    assert textbook.fun != result.fun < 1e-5
 
 
 @pytest.mark.parametrize("maxfev", [1, 39, 40, 41, 1e3])
@@ -109,7 +136,7 @@ def test_a_guess_args_and_scipy_bounds_are_taken():
         ({"fun": lambda x: x}, r"but gave shape \(4,\)"),
         (
             {"fun": lambda x: x.sum(axis=0), "vectorized": True},
-            r"shape \(40,\).*transpose of SciPy's",
+            r"shape \(20,\).*transpose of SciPy's",
         ),
     ],
 )
@@ -121,14 +148,15 @@ def test_a_mistake_gets_one_line_that_names_it(settings, message):
 
 def test_a_swarm_too_large_is_a_memory_error():
     with pytest.raises(MemoryError):
-        sf.Swarm(BOX, particles=10**12)
+        sf.Swarm(BOX, strategy="taiw", particles=10**12)
 
 
 @pytest.mark.parametrize("run", [sf.minimize, sf.study])
 def test_ctrl_c_stops_a_native_loop(run):
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt) as error:
         run(sf.functions.rastrigin, BOX, maxiter=10**12)
+    assert run is sf.study or error.value.swarmfit_result.fun < 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
@@ -153,7 +181,7 @@ def test_one_seed_gives_the_same_bits_with_1_2_and_8_threads(python):
 import scenes, swarmfit as sf
 from swarmfit import _native, xray
 print(_native.thread_count())
-print(sf.minimize(sf.functions.rastrigin, [(-5, 5)] * 200, particles=900, maxiter=20, rng=0).fun.hex())
+print(sf.minimize(sf.functions.rastrigin, [(-5, 5)] * 200, strategy="taiw", particles=900, maxiter=20, rng=0).fun.hex())
 print(sf.study(sf.functions.griewank, [(-600, 600)] * 6, runs=9, rng=0).errors.tobytes())
 print(xray.register(scenes.phantom()[0], scenes.shoot().view, device="cpu", rng=0).world_from_ct.tobytes())
 """

@@ -4,18 +4,22 @@ from swarmfit import _native, functions
 from swarmfit.analysis.study import Study, study
 from swarmfit.optimize.minimize import minimize
 from swarmfit.optimize.result import Result
-from swarmfit.optimize.strategy import Adaptive, Linear, Strategy
+from swarmfit.optimize.scipy_method import scipy_method
+from swarmfit.optimize.strategy import Adaptive, Chaotic, Linear, Random, Strategy
 from swarmfit.optimize.swarm import Swarm
 
 __version__ = _native.VERSION
 __all__ = [
     "Adaptive",
+    "Chaotic",
     "Linear",
+    "Random",
     "Result",
     "Strategy",
     "Study",
     "Swarm",
     "functions",
     "minimize",
+    "scipy_method",
     "study",
 ]

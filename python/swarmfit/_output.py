@@ -1,7 +1,6 @@
 """Writing files so that an interruption leaves the earlier one whole."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` once the block has ended well."""
+    import tempfile  # slow to import, and `minimize` seldom needs it
+
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".swarmfit-") as folder:

@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike
 
 from swarmfit import _native
 from swarmfit._arrays import Floats, Seed
-from swarmfit.functions import NativeFunction
-from swarmfit.optimize.evaluation import Objective
+from swarmfit.optimize.evaluation import Call, Objective
+from swarmfit.optimize.minimize import drive
 from swarmfit.optimize.plan import Bounds, Plan, as_count, draw_seeds
 from swarmfit.optimize.strategy import Strategy
 from swarmfit.optimize.swarm import Swarm
+from swarmfit.optimize.workers import Pool, Workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +49,14 @@ def study(
     optimum: float | None = None,
     tolerance: float = 0.05,
     vectorized: bool = False,
+    workers: Workers = 1,
     dtype: DTypeLike = float,
     rng: Seed = None,
 ) -> Study:
     """Minimizes `fun` `runs` times over. With a built-in function, all of it stays in Rust.
 
     `optimum` defaults to a built-in function's own, else to the least value that any run found.
-    The other settings are those of `minimize`.
+    `workers` take whole runs. The other settings are those of `minimize`.
 
     >>> from swarmfit.functions import sphere
     >>> study(sphere, [(-5, 5)] * 6, runs=10, rng=0).success_ratio
@@ -62,10 +64,10 @@ def study(
     """
     plan = Plan.make(bounds, strategy=strategy, particles=particles, maxiter=maxiter, dtype=dtype)
     seeds = draw_seeds(rng, as_count("runs", runs))
-    if isinstance(fun, NativeFunction) and not args:
-        values = _native.study(plan.native(), fun.name, seeds)
-        known = fun.optimum
+    call, pool = Call(fun, args, vectorized), Pool(workers)
+    if call.builtin and isinstance(workers, int):
+        values = _native.study(_native.Settings(plan), call.builtin, seeds)
     else:
-        values = [Swarm._of(plan, seed).run(fun, args, vectorized=vectorized).fun for seed in seeds]
-        known = min(values)
+        values = pool.map(lambda seed: drive(Swarm.planned(plan, seed), call, Pool(1)).fun, seeds)
+    known = fun.optimum if call.builtin else min(values)
     return Study(np.array(values), known if optimum is None else optimum, tolerance)

@@ -1,13 +1,67 @@
 """Calling a user's objective, and checking what it returns."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from swarmfit import _native
 from swarmfit._arrays import Floats
+from swarmfit.functions import NativeFunction
 
-Objective: TypeAlias = Callable[..., Any]
+Objective: TypeAlias = Any
+"""A callable, a numba `cfunc`, or a `scipy.LowLevelCallable`."""
+
+_SIGNATURES = ("double (int, double *)", "double (int, double *, void *)")
+
+
+@dataclass(frozen=True)
+class Call:
+    """An objective with its arguments. Calling it gives the values of (points, dimensions)."""
+
+    fun: Objective
+    args: tuple[Any, ...]
+    vectorized: bool
+
+    @property
+    def builtin(self) -> str | None:
+        return self.fun.name if isinstance(self.fun, NativeFunction) and not self.args else None
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        """The objective as a `scipy.LowLevelCallable`, if it is compiled."""
+        kind = type(self.fun).__name__
+        if kind not in ("LowLevelCallable", "CFunc"):
+            return None
+        from scipy import LowLevelCallable
+
+        compiled = LowLevelCallable(self.fun.ctypes) if kind == "CFunc" else self.fun
+        if compiled.signature not in _SIGNATURES or self.args:
+            raise ValueError(
+                f"a compiled objective takes no args and is {' or '.join(_SIGNATURES)}, not {compiled.signature}"
+            )
+        return compiled
+
+    @property
+    def capsule(self) -> object:
+        return tuple.__getitem__(self.compiled, 0)
+
+    @property
+    def bound(self) -> Callable[[Floats], object]:
+        fun, args = self.fun, self.args
+        return (lambda x: fun(x, *args)) if args else fun
+
+    def __call__(self, points: Floats, so_far: list[float] | None = None) -> Floats:
+        """`so_far` gets each value as it comes, in case the next call raises."""
+        if self.compiled is not None:
+            return _native.evaluate_compiled(self.capsule, np.ascontiguousarray(points, float))
+        if self.vectorized or self.builtin:
+            return as_values(self.bound(points), len(points))
+        values = [] if so_far is None else so_far
+        values.extend(map(as_scalar, map(self.bound, points)))
+        return np.array(values)
 
 
 def as_values(returned: object, count: int) -> Floats:
@@ -21,17 +75,7 @@ def as_values(returned: object, count: int) -> Floats:
     return values.reshape(count)
 
 
-def evaluate(fun: Objective, points: Floats, args: tuple[Any, ...], vectorized: bool) -> Floats:
-    if vectorized:
-        return as_values(fun(points, *args), len(points))
-    returned = [fun(point, *args) for point in points]
-    values = _as_reals(returned)
-    if values is None or values.size != len(points):
-        values = np.array([_as_scalar(value) for value in returned])
-    return values.reshape(len(points))
-
-
-def _as_scalar(returned: object) -> float:
+def as_scalar(returned: object) -> float:
     value = _as_reals(returned)
     if value is None or value.size != 1:
         raise ValueError(
@@ -45,7 +89,7 @@ def _as_reals(returned: object) -> Floats | None:
         values = np.asarray(returned)
     except ValueError:
         return None
-    return values.astype(float, copy=False) if values.dtype.kind in "fiub" else None
+    return np.require(values, float, "A") if values.dtype.kind in "fiub" else None
 
 
 def _describe(returned: object) -> str:

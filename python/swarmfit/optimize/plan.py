@@ -1,5 +1,6 @@
 """A user's settings for a run, checked and put in the engine's terms."""
 
+import dataclasses
 import operator
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
@@ -7,8 +8,7 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from swarmfit import _native
-from swarmfit._arrays import Floats, Seed
+from swarmfit._arrays import Bools, Floats, Seed
 from swarmfit.optimize.strategy import Strategy, as_strategy
 
 DEFAULT_PARTICLES = 40
@@ -31,11 +31,16 @@ class Plan:
     """All that decides a run, but for its seed and objective."""
 
     bounds: Floats
-    strategy: Strategy
+    """Those of the engine: half a unit wider for integers."""
+    strategy: Strategy | None
     particles: int
-    maxiter: int
+    maxiter: int | None
     maxfev: int | None
     guesses: Floats
+    integers: Bools
+    target: float | None
+    patience: int | None
+    endless: bool
     single_precision: bool
 
     @classmethod
@@ -48,33 +53,50 @@ class Plan:
         maxiter: int | None,
         maxfev: int | None = None,
         x0: ArrayLike | None = None,
+        integrality: ArrayLike | None = None,
+        target: float | None = None,
+        patience: int | None = None,
+        is_timed: bool = False,
         dtype: DTypeLike = float,
     ) -> Self:
-        box = _as_box(bounds)
-        guesses = _as_guesses(x0, len(box))
+        box, named = _as_box(bounds), as_strategy(strategy)
+        guesses, integers = _as_guesses(x0, len(box)), _widen_integers(box, integrality)
         if particles is None:
             particles = max(DEFAULT_PARTICLES, len(guesses))
         particles = as_count("particles", particles)
-        if maxfev is not None:
-            maxfev = as_count("maxfev", maxfev)
-        if maxiter is None:
+        maxfev = None if maxfev is None else as_count("maxfev", maxfev)
+        maxiter = None if maxiter is None else as_count("maxiter", maxiter, least=0)
+        patience = None if patience is None else as_count("patience", patience)
+        endless = is_timed or maxfev is not None or maxiter is not None
+        if maxiter is None and named:
             maxiter = DEFAULT_ITERATIONS if maxfev is None else (maxfev - 1) // particles
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
-        maxiter = as_count("maxiter", maxiter, least=0)
         single = np.dtype(dtype) == np.float32
-        return cls(box, as_strategy(strategy), particles, maxiter, maxfev, guesses, single)
-
-    def native(self) -> _native.Settings:
-        return _native.Settings(
-            self.bounds,
-            self.strategy,
-            self.particles,
-            self.maxiter,
-            self.maxfev,
-            self.guesses,
-            self.single_precision,
+        target = None if target is None else float(target)
+        return cls(
+            box,
+            named,
+            particles,
+            maxiter,
+            maxfev,
+            guesses,
+            integers,
+            target,
+            patience,
+            endless,
+            single,
         )
+
+    def as_fields(self) -> dict[str, Any]:
+        """In JSON's types."""
+        fields = {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in dataclasses.asdict(self).items()
+        }
+        if self.strategy:
+            fields["strategy"]["inertia"]["kind"] = self.strategy.inertia.kind  # type: ignore[union-attr]
+        return fields
 
 
 def draw_seeds(rng: Seed, count: int) -> list[int]:
@@ -106,6 +128,20 @@ def _as_box(bounds: Bounds) -> Floats:
     if box.ndim != 2 or box.shape[1] != 2:
         raise ValueError(f"{wanted}, not of shape {box.shape}")
     return box
+
+
+def _widen_integers(box: Floats, integrality: ArrayLike | None) -> Bools:
+    """Gives each whole number in the box an equal share of it, and returns which are whole."""
+    wanted = np.asarray(False if integrality is None else integrality, dtype=bool)
+    if wanted.shape not in ((), (1,), (len(box),)):
+        raise ValueError(f"integrality must be one flag, or one for each of {len(box)} dimensions")
+    integers = np.broadcast_to(wanted, len(box)).copy()
+    for dimension in np.flatnonzero(integers & (box[:, 0] <= box[:, 1])):
+        low, high = np.ceil(box[dimension, 0]), np.floor(box[dimension, 1])
+        if low > high:
+            raise ValueError(f"bounds[{dimension}] holds no whole number")
+        box[dimension] = (low, high) if low == high else (low - 0.499, high + 0.499)
+    return integers
 
 
 def _as_guesses(x0: ArrayLike | None, dimensions: int) -> Floats:

@@ -1,8 +1,9 @@
 """The choices that make one swarm differ from another."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 
 def _require_finite(**numbers: float) -> None:
@@ -17,6 +18,7 @@ class Linear:
 
     start: float
     end: float
+    kind: ClassVar = "linear"
 
     def __post_init__(self) -> None:
         _require_finite(start=self.start, end=self.end)
@@ -32,10 +34,40 @@ class Adaptive:
 
     alpha: float
     beta: float
+    kind: ClassVar = "adaptive"
 
     def __post_init__(self) -> None:
         _require_finite(alpha=self.alpha, beta=self.beta)
 
+
+@dataclass(frozen=True)
+class Random:
+    """Inertia that is drawn for each move, uniformly from `low` to `high`."""
+
+    low: float = 0.5
+    high: float = 1.0
+    kind: ClassVar = "random"
+
+    def __post_init__(self) -> None:
+        _require_finite(low=self.low, high=self.high)
+
+
+@dataclass(frozen=True)
+class Chaotic:
+    """The inertia (start − end)·(share of the run that is left) + end·z, with z ← 4z(1 − z)."""
+
+    start: float = 0.9
+    end: float = 0.4
+    kind: ClassVar = "chaotic"
+
+    def __post_init__(self) -> None:
+        _require_finite(start=self.start, end=self.end)
+
+
+Inertia: TypeAlias = Linear | Adaptive | Random | Chaotic
+Boundary: TypeAlias = Literal["fly", "clip", "reflect", "periodic"]
+Draws: TypeAlias = Literal["particle", "dimension", "principal-axis"]
+Topology: TypeAlias = Literal["global", "ring", "von-neumann", "random", "centroid"]
 
 _FADING, _GROWING = Linear(1.5, 0.0), Linear(0.0, 1.5)
 
@@ -44,19 +76,46 @@ _FADING, _GROWING = Linear(1.5, 0.0), Linear(0.0, 1.5)
 class Strategy:
     """The terms of v ← ω·v + c1·r1·(p − x) + c2·r2·(g − x). The defaults are the TAIW paper's.
 
+    A number in place of a `Linear` is a constant.
+
     Attributes:
         inertia: ω.
         cognitive: c1, the pull of a particle's own best.
-        social: c2, the pull of the swarm's best.
-        boundary: Outside the box a particle flies on unevaluated ("fly"), or stops ("clip").
-        draws: Whether r1 and r2 are drawn for each "particle" or each "dimension".
+        social: c2, the pull of g.
+        boundary: Outside the box a particle flies on unevaluated ("fly"), stops ("clip"), bounces
+            ("reflect"), or comes in at the other side ("periodic").
+        draws: Whether r1 and r2 are drawn for each "particle", each "dimension", or each
+            "principal-axis" of the better half's bests, which suits rotated problems.
+        topology: g is the best of all ("global"); of a particle's neighbours in a "ring", on a
+            "von-neumann" torus, or at "random"; or the better half's weighted "centroid".
+        velocity_limit: The largest step along a dimension, as a share of the box's width.
     """
 
-    inertia: Linear | Adaptive
-    cognitive: Linear = _FADING
-    social: Linear = _GROWING
-    boundary: Literal["fly", "clip"] = "fly"
-    draws: Literal["particle", "dimension"] = "particle"
+    inertia: Inertia | float
+    cognitive: Linear | float = _FADING
+    social: Linear | float = _GROWING
+    boundary: Boundary = "fly"
+    draws: Draws = "particle"
+    topology: Topology = "global"
+    velocity_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, kinds in (("inertia", Inertia), ("cognitive", Linear), ("social", Linear)):
+            if not isinstance(term := getattr(self, name), kinds):
+                object.__setattr__(self, name, Linear.constant(term))
+        for name, choices in (("boundary", Boundary), ("draws", Draws), ("topology", Topology)):
+            if (choice := getattr(self, name)) not in get_args(choices):
+                raise ValueError(
+                    f"unknown {name} {choice!r}: choose from {', '.join(get_args(choices))}"
+                )
+        if self.velocity_limit is not None and not 0 < self.velocity_limit < math.inf:
+            raise ValueError(
+                f"velocity_limit must be above 0 and finite, not {self.velocity_limit}"
+            )
+
+    def replace(self, **parts: Any) -> Self:
+        """A copy with other parts, such as `Strategy.constriction().replace(topology="ring")`."""
+        return dataclasses.replace(self, **parts)
 
     @classmethod
     def taiw(cls, alpha: float = 0.72, beta: float = -0.636) -> Self:
@@ -86,7 +145,6 @@ class Strategy:
 
 
 _NAMED = {
-    "auto": Strategy.constriction,
     "taiw": Strategy.taiw,
     "aiw": Strategy.aiw,
     "ldi": Strategy.ldi,
@@ -95,9 +153,12 @@ _NAMED = {
 }
 
 
-def as_strategy(strategy: Strategy | str) -> Strategy:
+def as_strategy(strategy: Strategy | str) -> Strategy | None:
+    """None stands for "auto", which is no single swarm."""
     if isinstance(strategy, Strategy):
         return strategy
+    if strategy == "auto":
+        return None
     if strategy not in _NAMED:
-        raise ValueError(f"unknown strategy {strategy!r}: choose from {', '.join(_NAMED)}")
+        raise ValueError(f"unknown strategy {strategy!r}: choose from auto, {', '.join(_NAMED)}")
     return _NAMED[strategy]()

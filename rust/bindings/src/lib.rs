@@ -2,6 +2,7 @@
 
 mod drr;
 mod errors;
+mod functions;
 mod interrupt;
 mod settings;
 mod swarm;
@@ -13,9 +14,11 @@ mod _native {
     #[pymodule_export]
     use crate::drr::{Projector, Target, reduce};
     #[pymodule_export]
+    use crate::functions::{evaluate, evaluate_compiled, study};
+    #[pymodule_export]
     use crate::settings::Settings;
     #[pymodule_export]
-    use crate::swarm::{Swarm, evaluate, study};
+    use crate::swarm::Swarm;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,65 +1,113 @@
-//! A swarm's settings, from Python's values.
+//! A run's settings, from Python's values.
 
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
-use swarmfit_swarm::{self as core, Boundary, Draws, Inertia, Schedule, Strategy};
+use swarmfit_swarm::{
+    self as core, Boundary, Draws, Inertia, Optimizer, Real, Rules, Schedule, Strategy, Topology,
+};
 
 use crate::errors::choose;
 
 /// All that decides a run, but for its seed and objective.
 #[pyclass(frozen, module = "swarmfit._native")]
 pub struct Settings {
-    pub core: core::Settings,
+    core: core::Settings,
+    auto: bool,
+    rules: Rules,
     pub single_precision: bool,
+}
+
+impl Settings {
+    pub fn start<T: Real>(&self, seed: u64) -> Result<Optimizer<T>, core::Error> {
+        Optimizer::new(&self.core, self.auto, self.rules, seed)
+    }
+}
+
+/// The fields of a `swarmfit.optimize.plan.Plan`.
+#[derive(FromPyObject)]
+struct Plan<'py> {
+    bounds: PyReadonlyArray2<'py, f64>,
+    guesses: PyReadonlyArray2<'py, f64>,
+    strategy: Option<Bound<'py, PyAny>>,
+    particles: usize,
+    maxiter: Option<u64>,
+    maxfev: Option<u64>,
+    target: Option<f64>,
+    patience: Option<u64>,
+    endless: bool,
+    single_precision: bool,
 }
 
 #[pymethods]
 impl Settings {
     #[new]
-    fn new(
-        bounds: PyReadonlyArray2<f64>,
-        strategy: &Bound<PyAny>,
-        particles: usize,
-        iterations: u64,
-        max_evaluations: Option<u64>,
-        guesses: PyReadonlyArray2<f64>,
-        single_precision: bool,
-    ) -> PyResult<Self> {
-        let bounds = bounds.as_slice()?.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect();
-        let mut core = core::Settings::new(bounds, read_strategy(strategy)?, particles, iterations);
-        core.max_evaluations = max_evaluations.unwrap_or(u64::MAX);
-        core.guesses = guesses.as_slice()?.to_vec();
-        Ok(Self { core, single_precision })
+    fn new(plan: Plan) -> PyResult<Self> {
+        let bounds =
+            plan.bounds.as_slice()?.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect();
+        let strategy =
+            plan.strategy.as_ref().map_or(Ok(Strategy::constriction()), read_strategy)?;
+        let core = core::Settings {
+            max_evaluations: plan.maxfev.unwrap_or(u64::MAX),
+            guesses: plan.guesses.as_slice()?.to_vec(),
+            ..core::Settings::new(
+                bounds,
+                strategy,
+                plan.particles,
+                plan.maxiter.unwrap_or(u64::MAX),
+            )
+        };
+        let rules = Rules { target: plan.target, patience: plan.patience, endless: plan.endless };
+        Ok(Self {
+            core,
+            auto: plan.strategy.is_none(),
+            rules,
+            single_precision: plan.single_precision,
+        })
     }
 }
 
+const BOUNDARIES: &[(&str, Boundary)] = &[
+    ("fly", Boundary::Fly),
+    ("clip", Boundary::Clip),
+    ("reflect", Boundary::Reflect),
+    ("periodic", Boundary::Periodic),
+];
+const DRAWS: &[(&str, Draws)] = &[
+    ("particle", Draws::PerParticle),
+    ("dimension", Draws::PerDimension),
+    ("principal-axis", Draws::PerPrincipalAxis),
+];
+const TOPOLOGIES: &[(&str, Topology)] = &[
+    ("global", Topology::Global),
+    ("ring", Topology::Ring),
+    ("von-neumann", Topology::VonNeumann),
+    ("random", Topology::Random),
+    ("centroid", Topology::Centroid),
+];
+
 /// Reads a `swarmfit.Strategy`.
 fn read_strategy(strategy: &Bound<PyAny>) -> PyResult<Strategy> {
-    let number = |of: &Bound<PyAny>, name: &str| of.getattr(name)?.extract::<f64>();
-    let schedule = |of: Bound<PyAny>| {
-        PyResult::Ok(Schedule { start: number(&of, "start")?, end: number(&of, "end")? })
-    };
     let word = |name: &str| strategy.getattr(name)?.extract::<String>();
     let inertia = strategy.getattr("inertia")?;
     Ok(Strategy {
-        inertia: match inertia.hasattr("alpha")? {
-            true => Inertia::Adaptive {
-                alpha: number(&inertia, "alpha")?,
-                beta: number(&inertia, "beta")?,
-            },
-            false => Inertia::Scheduled(schedule(inertia)?),
+        inertia: match inertia.getattr("kind")?.extract()? {
+            "adaptive" => {
+                let Schedule { start: alpha, end: beta } = pair(&inertia, "alpha", "beta")?;
+                Inertia::Adaptive { alpha, beta }
+            }
+            "random" => Inertia::Random(pair(&inertia, "low", "high")?),
+            "chaotic" => Inertia::Chaotic(pair(&inertia, "start", "end")?),
+            _ => Inertia::Scheduled(pair(&inertia, "start", "end")?),
         },
-        cognitive: schedule(strategy.getattr("cognitive")?)?,
-        social: schedule(strategy.getattr("social")?)?,
-        boundary: choose(
-            "boundary",
-            &word("boundary")?,
-            &[("fly", Boundary::Fly), ("clip", Boundary::Clip)],
-        )?,
-        draws: choose(
-            "draws",
-            &word("draws")?,
-            &[("particle", Draws::PerParticle), ("dimension", Draws::PerDimension)],
-        )?,
+        cognitive: pair(&strategy.getattr("cognitive")?, "start", "end")?,
+        social: pair(&strategy.getattr("social")?, "start", "end")?,
+        boundary: choose("boundary", &word("boundary")?, BOUNDARIES)?,
+        draws: choose("draws", &word("draws")?, DRAWS)?,
+        topology: choose("topology", &word("topology")?, TOPOLOGIES)?,
+        velocity_limit: strategy.getattr("velocity_limit")?.extract()?,
     })
+}
+
+fn pair(of: &Bound<PyAny>, first: &str, second: &str) -> PyResult<Schedule> {
+    Ok(Schedule { start: of.getattr(first)?.extract()?, end: of.getattr(second)?.extract()? })
 }

@@ -1,31 +1,40 @@
-//! The swarm, its test functions and studies.
+//! One run, and the loops that drive it without going back to Python's own.
+
+use std::time::{Duration, Instant};
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use swarmfit_machine::simd_level;
-use swarmfit_swarm::{self as core, Function, Real, Snapshot};
+use pyo3::types::{PyCapsule, PyFloat, PyList};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use swarmfit_machine::with_threads;
+use swarmfit_swarm::{Compiled, Error, Optimizer, Real, Stop};
 
-use crate::errors::{choose, from_swarm};
-use crate::interrupt::interruptible;
+use crate::errors::from_swarm;
+use crate::functions::{compiled_from, function_named};
 use crate::settings::Settings;
 
+/// Below this many coordinates, a move is quicker than letting go of the GIL.
+const DETACHED_FROM: usize = 1 << 14;
+
+#[derive(Serialize, Deserialize)]
 enum Either {
-    Single(core::Swarm<f32>),
-    Double(core::Swarm<f64>),
+    Single(Optimizer<f32>),
+    Double(Optimizer<f64>),
 }
 
-/// Evaluates `$body` with `$swarm` bound to the swarm, whichever its precision.
+/// Evaluates `$body` with `$run` bound to the optimizer, whichever its precision.
 macro_rules! either {
-    ($either:expr, $swarm:ident => $body:expr) => {
+    ($either:expr, $run:ident => $body:expr) => {
         match $either {
-            Either::Single($swarm) => $body,
-            Either::Double($swarm) => $body,
+            Either::Single($run) => $body,
+            Either::Double($run) => $body,
         }
     };
 }
 
+/// Each `run_` method makes one iteration, and more until `seconds` have passed.
 #[pyclass(module = "swarmfit._native")]
 pub struct Swarm(Either);
 
@@ -33,161 +42,164 @@ pub struct Swarm(Either);
 impl Swarm {
     #[new]
     fn new(py: Python, settings: &Settings, seed: u64) -> PyResult<Self> {
-        let swarm = py.detach(|| match settings.single_precision {
-            true => core::Swarm::new(&settings.core, seed).map(Either::Single),
-            false => core::Swarm::new(&settings.core, seed).map(Either::Double),
+        let either = py.detach(|| match settings.single_precision {
+            true => settings.start(seed).map(Either::Single),
+            false => settings.start(seed).map(Either::Double),
         });
-        swarm.map(Self).map_err(from_swarm)
+        either.map(Self).map_err(from_swarm)
     }
 
     #[getter]
     fn waiting(&self) -> usize {
-        either!(&self.0, swarm => swarm.waiting())
+        either!(&self.0, run => run.waiting())
+    }
+
+    /// Iterations and evaluations so far.
+    #[getter]
+    fn counts(&self) -> (u64, u64) {
+        either!(&self.0, run => run.counts())
     }
 
     #[getter]
-    fn iteration(&self) -> u64 {
-        either!(&self.0, swarm => swarm.iteration())
-    }
-
-    #[getter]
-    fn evaluations(&self) -> u64 {
-        either!(&self.0, swarm => swarm.evaluations())
+    fn stop(&self) -> Option<&'static str> {
+        either!(&self.0, run => run.stop()).map(|stop| match stop {
+            Stop::Iterations => "maxiter",
+            Stop::Evaluations => "maxfev",
+            Stop::Target => "target",
+            Stop::Stagnation => "stagnation",
+            Stop::Converged => "converged",
+        })
     }
 
     /// The best point so far, and its value.
     fn best<'py>(&self, py: Python<'py>) -> (Bound<'py, PyAny>, f64) {
-        either!(&self.0, swarm => best(py, swarm))
+        either!(&self.0, run => best(py, run))
     }
 
     fn ask<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        either!(&self.0, swarm => ask(py, swarm))
+        either!(&self.0, run => ask(py, run))
     }
 
     fn tell(&mut self, py: Python, values: PyReadonlyArray1<f64>) -> PyResult<()> {
-        either!(&mut self.0, swarm => tell(py, swarm, values))
+        either!(&mut self.0, run => tell(py, run, values.as_array().iter().copied()))
     }
 
-    /// Minimizes a built-in function to the end of the run.
-    fn run(&mut self, py: Python, function: &str) -> PyResult<()> {
+    fn run_builtin(&mut self, py: Python, function: &str, seconds: f64) -> PyResult<()> {
         let function = function_named(function)?;
-        either!(&mut self.0, swarm => while !swarm.is_done() {
-            py.detach(|| swarm.run(function, swarm.brief_iterations()));
-            py.check_signals()?;
-        });
-        Ok(())
+        either!(&mut self.0, run => py.detach(|| run.run(function, after(seconds))))
+            .map_err(from_swarm)
     }
 
-    fn snapshot<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        either!(&self.0, swarm => to_dict(py, swarm.snapshot()))
+    fn run_compiled(
+        &mut self,
+        py: Python,
+        function: &Bound<PyCapsule>,
+        threaded: bool,
+        seconds: f64,
+    ) -> PyResult<()> {
+        let compiled = compiled_from(function)?;
+        either!(&mut self.0, run => py.detach(|| run_compiled(run, compiled, threaded, after(seconds)))).map_err(from_swarm)
     }
 
-    fn restore(&mut self, snapshot: &Bound<PyAny>) -> PyResult<()> {
-        either!(&mut self.0, swarm => swarm.restore(&from_dict(snapshot)?).map_err(from_swarm))
+    /// `check(returned, count)` turns what is no plain float, or array of them, into one.
+    /// If `function` raises, `untold` gets the values that it has given in that iteration.
+    fn run_python(
+        this: &Bound<Self>,
+        function: &Bound<PyAny>,
+        vectorized: bool,
+        check: &Bound<PyAny>,
+        untold: &Bound<PyList>,
+        seconds: f64,
+    ) -> PyResult<()> {
+        let (py, pause, mut values) = (this.py(), after(seconds), Vec::<f64>::new());
+        // Nothing stays borrowed while the objective runs, since it may look at this swarm.
+        loop {
+            let (points, count) = (this.try_borrow()?.ask(py)?, this.try_borrow()?.waiting());
+            values.clear();
+            if vectorized {
+                let mut returned = function.call1((points,))?;
+                if !returned.cast_exact::<PyArray1<f64>>().is_ok_and(|array| array.len() == count) {
+                    returned = check.call1((returned, count))?;
+                }
+                values.extend(returned.cast::<PyArray1<f64>>()?.try_readonly()?.as_array());
+            } else {
+                for point in points.try_iter()? {
+                    let returned = function.call1((point?,)).inspect_err(|_| {
+                        let _only_a_courtesy = untold.call_method1("extend", (values.clone(),));
+                    })?;
+                    values.push(match returned.cast::<PyFloat>() {
+                        Ok(float) => float.value(),
+                        Err(_) => check.call1((returned,))?.extract()?,
+                    });
+                }
+            }
+            let mut swarm = this.try_borrow_mut()?;
+            either!(&mut swarm.0, run => tell(py, run, values.iter().copied()))?;
+            if swarm.stop().is_some() || Instant::now() >= pause {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The whole state, as CBOR.
+    fn dump(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        ciborium::into_writer(&self.0, &mut bytes).expect("a Vec takes any bytes");
+        bytes
+    }
+
+    #[staticmethod]
+    fn load(bytes: &[u8]) -> PyResult<Self> {
+        ciborium::from_reader(bytes).map(Self).map_err(|_| from_swarm(Error::DamagedSnapshot))
     }
 }
 
-fn best<'py, T: Real + Element>(
-    py: Python<'py>,
-    swarm: &core::Swarm<T>,
-) -> (Bound<'py, PyAny>, f64) {
-    (PyArray1::from_slice(py, swarm.best_position()).into_any(), swarm.best_value().into())
+fn after(seconds: f64) -> Instant {
+    Instant::now() + Duration::try_from_secs_f64(seconds.min(1e6)).unwrap_or_default()
 }
 
-fn ask<'py, T: Real + Element>(
-    py: Python<'py>,
-    swarm: &core::Swarm<T>,
-) -> PyResult<Bound<'py, PyAny>> {
-    if swarm.is_done() {
-        return Err(from_swarm(core::Error::Finished));
+fn best<'py, T: Real + Element>(py: Python<'py>, run: &Optimizer<T>) -> (Bound<'py, PyAny>, f64) {
+    (PyArray1::from_slice(py, run.best().0).into_any(), run.best().1.into())
+}
+
+fn ask<'py, T: Real + Element>(py: Python<'py>, run: &Optimizer<T>) -> PyResult<Bound<'py, PyAny>> {
+    if run.stop().is_some() {
+        return Err(from_swarm(Error::Finished));
     }
-    let points = PyArray2::zeros(py, [swarm.waiting(), swarm.dimensions()], false);
-    swarm.ask(points.readwrite().as_slice_mut()?);
+    let points = PyArray2::zeros(py, [run.waiting(), run.dimensions()], false);
+    // SAFETY: the array is new, so nothing else refers to its memory.
+    run.ask(unsafe { points.as_slice_mut()? });
     Ok(points.into_any())
 }
 
 fn tell<T: Real>(
     py: Python,
-    swarm: &mut core::Swarm<T>,
-    values: PyReadonlyArray1<f64>,
+    run: &mut Optimizer<T>,
+    values: impl Iterator<Item = f64>,
 ) -> PyResult<()> {
-    let values: Vec<T> = values.as_array().iter().map(|&value| T::of(value)).collect();
-    py.detach(|| swarm.tell(&values)).map_err(from_swarm)
+    let values: Vec<T> = values.map(T::of).collect();
+    let is_large = values.len() * run.dimensions() >= DETACHED_FROM;
+    if is_large { py.detach(|| run.tell(&values)) } else { run.tell(&values) }.map_err(from_swarm)
 }
 
-const ARRAYS: [&str; 3] = ["positions", "velocities", "bests"];
-
-fn to_dict<T: Element>(py: Python, snapshot: Snapshot<T>) -> PyResult<Bound<PyDict>> {
-    let dict = PyDict::new(py);
-    for (name, array) in ARRAYS.into_iter().zip(snapshot.arrays) {
-        dict.set_item(name, array.into_pyarray(py))?;
+fn run_compiled<T: Real>(
+    run: &mut Optimizer<T>,
+    function: Compiled,
+    threaded: bool,
+    pause: Instant,
+) -> Result<(), Error> {
+    let dimensions = run.dimensions();
+    let value = |point: &mut [f64]| T::of(function.call(point));
+    loop {
+        run.step(|points| {
+            let mut points: Vec<f64> = points.iter().map(|&x| x.into()).collect();
+            Ok(match threaded {
+                true => with_threads(|| points.par_chunks_mut(dimensions).map(value).collect()),
+                false => points.chunks_mut(dimensions).map(value).collect(),
+            })
+        })?;
+        if run.stop().is_some() || Instant::now() >= pause {
+            return Ok(());
+        }
     }
-    dict.set_item("best_values", snapshot.best_values.into_pyarray(py))?;
-    dict.set_item("waiting", snapshot.waiting)?;
-    dict.set_item("leader", snapshot.leader)?;
-    dict.set_item("iteration", snapshot.iteration)?;
-    dict.set_item("evaluations", snapshot.evaluations)?;
-    Ok(dict)
-}
-
-fn from_dict<T: Element>(dict: &Bound<PyAny>) -> PyResult<Snapshot<T>> {
-    let array =
-        |name| PyResult::Ok(dict.get_item(name)?.extract::<PyReadonlyArray1<T>>()?.to_vec()?);
-    Ok(Snapshot {
-        arrays: [array(ARRAYS[0])?, array(ARRAYS[1])?, array(ARRAYS[2])?],
-        best_values: array("best_values")?,
-        waiting: dict.get_item("waiting")?.extract()?,
-        leader: dict.get_item("leader")?.extract()?,
-        iteration: dict.get_item("iteration")?.extract()?,
-        evaluations: dict.get_item("evaluations")?.extract()?,
-    })
-}
-
-fn function_named(name: &str) -> PyResult<Function> {
-    let functions = [
-        ("sphere", Function::Sphere),
-        ("rastrigin", Function::Rastrigin),
-        ("griewank", Function::Griewank),
-        ("rosenbrock", Function::Rosenbrock),
-    ];
-    choose("function", name, &functions)
-}
-
-#[derive(FromPyObject)]
-pub enum Points<'py> {
-    Double(PyReadonlyArray2<'py, f64>),
-    Single(PyReadonlyArray2<'py, f32>),
-}
-
-/// A built-in function's value at each row of `points`.
-#[pyfunction]
-pub fn evaluate<'py>(function: &str, points: Points<'py>) -> PyResult<Bound<'py, PyAny>> {
-    fn of<T: Real + Element>(
-        function: Function,
-        points: PyReadonlyArray2<T>,
-    ) -> PyResult<Bound<PyAny>> {
-        let values = function.evaluate(simd_level().1, points.as_slice()?, points.shape()[1]);
-        Ok(values.map_err(from_swarm)?.into_pyarray(points.py()).into_any())
-    }
-    match points {
-        Points::Double(points) => of(function_named(function)?, points),
-        Points::Single(points) => of(function_named(function)?, points),
-    }
-}
-
-/// The lowest value of a built-in function that each seed's run finds.
-#[pyfunction]
-pub fn study(
-    py: Python,
-    settings: &Settings,
-    function: &str,
-    seeds: Vec<u64>,
-) -> PyResult<Vec<f64>> {
-    let (function, core) = (function_named(function)?, &settings.core);
-    let values = interruptible(py, |cancelled| match settings.single_precision {
-        true => core::study::<f32>(core, function, &seeds, cancelled)
-            .map(|v| v.into_iter().map(f64::from).collect()),
-        false => core::study::<f64>(core, function, &seeds, cancelled),
-    });
-    values?.map_err(from_swarm)
 }

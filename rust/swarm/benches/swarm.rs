@@ -1,14 +1,22 @@
 use std::sync::atomic::AtomicBool;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use swarmfit_swarm::{Function, Inertia, Real, Settings, Strategy, study};
+use swarmfit_swarm::{Function, Inertia, Optimizer, Real, Rules, Settings, Strategy, study};
 
 const TAIW: Strategy = Strategy::paper(Inertia::Adaptive { alpha: 0.81, beta: -0.975 });
 
 fn time<T: Real>(c: &mut Criterion, name: &str, function: Function, settings: Settings, runs: u64) {
     let seeds: Vec<u64> = (0..runs).collect();
     c.bench_function(name, |b| {
-        b.iter(|| study::<T>(&settings, function, &seeds, &AtomicBool::new(false)).unwrap());
+        b.iter(|| {
+            study::<T>(
+                |seed| Optimizer::new(&settings, false, Rules::default(), seed),
+                function,
+                &seeds,
+                &AtomicBool::new(false),
+            )
+            .unwrap()
+        });
     });
 }
 

@@ -1,4 +1,4 @@
-use crate::settings::MAX_COORDINATES;
+use crate::settings::{MAX_COORDINATES, MAX_PRINCIPAL_DIMENSIONS};
 
 /// Why a swarm cannot be made or advanced.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -15,6 +15,8 @@ pub enum Error {
         "{particles} particles × {dimensions} dimensions is past the limit of {MAX_COORDINATES}"
     )]
     TooLarge { particles: usize, dimensions: usize },
+    #[error("draws along principal axes take up to {MAX_PRINCIPAL_DIMENSIONS} dimensions, not {0}")]
+    TooManyAxes(usize),
     #[error("no memory for a swarm of {0} bytes")]
     OutOfMemory(usize),
     #[error("expected {expected} {what}, got {found}")]

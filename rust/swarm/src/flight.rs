@@ -7,7 +7,7 @@ use swarmfit_machine::Buffer;
 
 use crate::layout::Layout;
 use crate::real::{Mask, Vector, exp2, splat};
-use crate::{Boundary, Draws, Error, Inertia, Real, Settings, Stream};
+use crate::{Boundary, Draws, Error, Inertia, Real, Settings, Stream, Topology};
 
 /// The box, with a number for each padded dimension.
 pub(crate) struct Space<T> {
@@ -59,23 +59,42 @@ pub(crate) struct Stretch<'a, T> {
 }
 
 /// What all particles share in one move.
+#[derive(Clone, Copy)]
 pub(crate) struct Flight<'a, T> {
-    layout: Layout,
-    space: &'a Space<T>,
-    leader: &'a [T],
-    stream: Stream,
-    boundary: Boundary,
-    draws: Draws,
-    inertia: Weight<T>,
-    cognitive: T,
-    social: T,
+    pub layout: Layout,
+    pub space: &'a Space<T>,
+    /// g: one point, or with `Rule::guided` one for each particle.
+    pub guide: &'a [T],
+    pub stream: Stream,
+    pub rule: Rule,
+    /// ω, or with `Rule::adaptive` β.
+    pub inertia: T,
+    /// −α·log₂e.
+    pub rate: T,
+    pub cognitive: T,
+    pub social: T,
+    pub velocity_limit: T,
 }
 
-#[derive(Clone, Copy)]
-enum Weight<T> {
-    Fixed(T),
-    Adaptive { rate: T, beta: T },
+/// The choices in the innermost loop.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Rule {
+    pub adaptive: bool,
+    pub per_dimension: bool,
+    pub guided: bool,
+    pub limited: bool,
+    pub boundary: Boundary,
 }
+
+const TEXTBOOK: Rule = Rule {
+    adaptive: false,
+    per_dimension: true,
+    guided: false,
+    limited: false,
+    boundary: Boundary::Clip,
+};
+const TAIW: Rule =
+    Rule { adaptive: true, per_dimension: false, boundary: Boundary::Fly, ..TEXTBOOK };
 
 impl<'a, T: Real> Flight<'a, T> {
     /// Move number `iteration`, counted from 1.
@@ -83,43 +102,70 @@ impl<'a, T: Real> Flight<'a, T> {
         settings: &Settings,
         layout: Layout,
         space: &'a Space<T>,
-        leader: &'a [T],
+        guide: &'a [T],
         seed: u64,
         iteration: u64,
     ) -> Self {
         let strategy = settings.strategy;
         let progress = iteration as f64 / settings.iterations as f64;
+        let shared = strategy.inertia.shared(seed, iteration, progress);
+        let (alpha, inertia) = match strategy.inertia {
+            Inertia::Adaptive { alpha, beta } => (alpha, beta),
+            _ => (0.0, shared.unwrap_or_default()),
+        };
         Self {
             layout,
             space,
-            leader,
+            guide,
             stream: Stream::new(seed, iteration),
-            boundary: strategy.boundary,
-            draws: strategy.draws,
-            inertia: match strategy.inertia {
-                Inertia::Scheduled(schedule) => Weight::Fixed(T::of(schedule.at(progress))),
-                Inertia::Adaptive { alpha, beta } => {
-                    Weight::Adaptive { rate: T::of(-alpha * LOG2_E), beta: T::of(beta) }
-                }
+            rule: Rule {
+                adaptive: shared.is_none(),
+                per_dimension: strategy.draws != Draws::PerParticle,
+                guided: !matches!(strategy.topology, Topology::Global | Topology::Centroid),
+                limited: strategy.velocity_limit.is_some(),
+                boundary: strategy.boundary,
             },
+            inertia: T::of(inertia),
+            rate: T::of(-alpha * LOG2_E),
             cognitive: T::of(strategy.cognitive.at(progress)),
             social: T::of(strategy.social.at(progress)),
+            velocity_limit: T::of(strategy.velocity_limit.unwrap_or_default()),
         }
+    }
+
+    /// The same move with the velocities as they are: only their limit and the walls apply.
+    pub fn coasting(self) -> Self {
+        let rule = Rule { adaptive: false, per_dimension: false, ..self.rule };
+        Self { rule, inertia: T::of(1.0), cognitive: T::of(0.0), social: T::of(0.0), ..self }
     }
 
     /// Moves the stretch, and returns a bit for each of its particles that is in the box.
     #[inline(always)]
     pub fn fly<S: Simd, const ROWS: bool>(&self, simd: S, stretch: Stretch<T>) -> u32 {
+        // The two usual rules get loops of their own, with every choice made at compile time.
+        match self.rule {
+            TEXTBOOK => self.fly_by::<S, ROWS>(simd, stretch, TEXTBOOK),
+            TAIW => self.fly_by::<S, ROWS>(simd, stretch, TAIW),
+            rule => self.fly_by::<S, ROWS>(simd, stretch, rule),
+        }
+    }
+
+    #[inline(always)]
+    fn fly_by<S: Simd, const ROWS: bool>(&self, simd: S, stretch: Stretch<T>, rule: Rule) -> u32 {
         let lanes = Vector::<T, S>::LEN;
         let Stretch { positions, velocities, bests, first_particle, first_dimension } = stretch;
-        let dimensions = self.layout.dimensions;
-        let span =
-            first_dimension..first_dimension + positions.len() / if ROWS { 1 } else { lanes };
-        let leader = &self.leader[span.clone()];
+        let (dimensions, width) = (self.layout.dimensions, if ROWS { 1 } else { lanes });
+        let span = first_dimension..first_dimension + positions.len() / width;
+        let guide = match rule.guided {
+            true => {
+                &self.guide[first_particle / width * self.layout.stride + first_dimension..]
+                    [..positions.len()]
+            }
+            false => &self.guide[span.clone()],
+        };
         let (lows, highs) = (&self.space.low[span.clone()], &self.space.high[span]);
 
-        let per_dimension = self.draws == Draws::PerDimension;
-        let (first_draw, lane_step) = match per_dimension {
+        let (first_draw, lane_step) = match rule.per_dimension {
             true => {
                 (first_particle * dimensions + first_dimension, if ROWS { 1 } else { dimensions })
             }
@@ -136,33 +182,30 @@ impl<'a, T: Real> Flight<'a, T> {
             let x = Vector::<T, S>::from_slice(simd, position);
             let v = Vector::<T, S>::from_slice(simd, velocity);
             let p = Vector::<T, S>::from_slice(simd, best);
-            let g = along_dimensions(simd, ROWS, leader, index);
+            let g = along_dimensions(simd, ROWS || rule.guided, guide, index);
             let low = along_dimensions(simd, ROWS, lows, index);
             let high = along_dimensions(simd, ROWS, highs, index);
-            if per_dimension && index > 0 {
-                counters += if ROWS { 2 * lanes as u32 } else { 2 };
+            if rule.per_dimension {
                 pulls = self.pulls::<S>(counters);
+                counters += if ROWS { 2 * lanes as u32 } else { 2 };
             }
 
-            let inertia = self.inertia(simd, p - x, g - p, high - low);
-            let v = inertia.mul_add(v, pulls[0].mul_add(p - x, pulls[1] * (g - x)));
-            let flown = x + v;
-
-            let (x, unhindered) = match self.boundary {
-                Boundary::Clip => {
-                    let clipped = flown.max_precise(low).min(high);
-                    (clipped, clipped.simd_eq(flown))
-                }
-                Boundary::Fly => {
-                    // ω > 1, or its pole, overflows in the end: start again from the personal best.
-                    let finite = flown.abs().simd_le(T::of(T::LARGEST_BOUND * 1e3));
-                    let x = finite.select(flown, p);
-                    inside &= x.simd_ge(low) & x.simd_le(high);
-                    (x, finite)
-                }
+            let inertia = match rule.adaptive {
+                true => self.adaptive_inertia(simd, p - x, g - p, high - low),
+                false => Vector::<T, S>::splat(simd, self.inertia),
             };
+            let mut v = inertia.mul_add(v, pulls[0].mul_add(p - x, pulls[1] * (g - x)));
+            if rule.limited {
+                let limit = (high - low) * self.velocity_limit;
+                v = v.max_precise(-limit).min(limit);
+            }
+
+            let (x, v) = meet_walls::<T, S>(simd, rule.boundary, x + v, v, p, [low, high]);
+            if rule.boundary == Boundary::Fly {
+                inside &= x.simd_ge(low) & x.simd_le(high);
+            }
             x.store_slice(position);
-            unhindered.select(v, splat::<T, S>(simd, 0.0)).store_slice(velocity);
+            v.store_slice(velocity);
         }
         if ROWS { u32::from(inside.all_true()) } else { inside.to_bitmask() as u32 }
     }
@@ -175,21 +218,45 @@ impl<'a, T: Real> Flight<'a, T> {
     }
 
     #[inline(always)]
-    fn inertia<S: Simd>(
+    fn adaptive_inertia<S: Simd>(
         &self,
         simd: S,
         to_own_best: Vector<T, S>,
         between_bests: Vector<T, S>,
         width: Vector<T, S>,
     ) -> Vector<T, S> {
-        match self.inertia {
-            Weight::Fixed(weight) => Vector::<T, S>::splat(simd, weight),
-            Weight::Adaptive { rate, beta } => {
-                let epsilon = width.mul_add(T::of(T::ISA_EPSILON), T::of(T::TINY));
-                let isa = to_own_best.abs() / (between_bests.abs() + epsilon);
-                let odds = exp2::<T, S>(simd, isa * rate) * beta;
-                odds / (odds + T::of(1.0))
-            }
-        }
+        let epsilon = width.mul_add(T::of(T::ISA_EPSILON), T::of(T::TINY));
+        let isa = to_own_best.abs() / (between_bests.abs() + epsilon);
+        let odds = exp2::<T, S>(simd, isa * self.rate) * self.inertia;
+        odds / (odds + T::of(1.0))
     }
+}
+
+/// The position and velocity of a particle that would be at `flown`.
+#[inline(always)]
+fn meet_walls<T: Real, S: Simd>(
+    simd: S,
+    boundary: Boundary,
+    flown: Vector<T, S>,
+    velocity: Vector<T, S>,
+    best: Vector<T, S>,
+    [low, high]: [Vector<T, S>; 2],
+) -> (Vector<T, S>, Vector<T, S>) {
+    let zero = splat::<T, S>(simd, 0.0);
+    if boundary == Boundary::Clip {
+        let clipped = flown.max_precise(low).min(high);
+        return (clipped, clipped.simd_eq(flown).select(velocity, zero));
+    }
+    // ω > 1, or its pole, overflows in the end: start again from the personal best.
+    let finite = flown.abs().simd_le(T::of(T::LARGEST_BOUND * 1e3));
+    let (x, v) = (finite.select(flown, best), finite.select(velocity, zero));
+    if boundary == Boundary::Fly {
+        return (x, v);
+    }
+    let width = high - low;
+    let period = if boundary == Boundary::Reflect { width + width } else { width };
+    let along = (x - low) - ((x - low) / period).floor() * period;
+    let (inside, returning) = (x.simd_ge(low) & x.simd_le(high), along.simd_gt(width));
+    let folded = (low + returning.select(period - along, along)).max_precise(low).min(high);
+    (inside.select(x, folded), (returning & !inside).select(-v, v))
 }

@@ -102,6 +102,13 @@ impl<T: Real> Flock<T> {
         }
     }
 
+    /// The particles, the one with the best personal best first.
+    pub fn ranking(&self) -> Vec<usize> {
+        let mut order: Vec<_> = (0..self.layout.particles).collect();
+        order.sort_by(|&a, &b| self.best_values[a].into().total_cmp(&self.best_values[b].into()));
+        order
+    }
+
     /// Whether a sweep is worth several threads.
     pub fn is_large(&self) -> bool {
         self.layout.len() >= 2 * SHARE

@@ -42,6 +42,42 @@ impl Function {
     }
 }
 
+/// A function of the C type `double (int, double *)`, or `double (int, double *, void *)`.
+#[derive(Clone, Copy)]
+pub struct Compiled {
+    address: usize,
+    context: Option<usize>,
+}
+
+impl Compiled {
+    /// # Safety
+    ///
+    /// `address` must be that of such a function, with the third argument if there is a `context`,
+    /// and both must stay valid while the result is used.
+    pub unsafe fn new(address: usize, context: Option<usize>) -> Self {
+        Self { address, context }
+    }
+
+    /// The function may overwrite `point`.
+    pub fn call(self, point: &mut [f64]) -> f64 {
+        use std::ffi::{c_int, c_void};
+        type Plain = unsafe extern "C" fn(c_int, *mut f64) -> f64;
+        type WithContext = unsafe extern "C" fn(c_int, *mut f64, *mut c_void) -> f64;
+        let (address, count) = (self.address as *const (), point.len() as c_int);
+        // SAFETY: the caller of `new` vouches for the function's type; `point` has `count` numbers.
+        unsafe {
+            match self.context {
+                None => std::mem::transmute::<*const (), Plain>(address)(count, point.as_mut_ptr()),
+                Some(context) => std::mem::transmute::<*const (), WithContext>(address)(
+                    count,
+                    point.as_mut_ptr(),
+                    context as *mut c_void,
+                ),
+            }
+        }
+    }
+}
+
 /// A function, readied for one layout.
 pub(crate) struct Objective<T> {
     function: Function,

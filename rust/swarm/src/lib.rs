@@ -11,11 +11,16 @@
 //! # Ok::<(), swarmfit_swarm::Error>(())
 //! ```
 
+mod auto;
 mod error;
 mod flight;
 mod flock;
+mod frame;
 mod functions;
+mod guides;
 mod layout;
+mod optimizer;
+mod polish;
 mod random;
 mod real;
 mod settings;
@@ -24,10 +29,11 @@ mod study;
 mod swarm;
 
 pub use error::Error;
-pub use functions::Function;
+pub use functions::{Compiled, Function};
+pub use optimizer::{Optimizer, Rules, Stop};
 pub use random::Stream;
 pub use real::Real;
 pub use settings::Settings;
-pub use strategy::{Boundary, Draws, Inertia, Schedule, Strategy};
+pub use strategy::{Boundary, Draws, Inertia, Schedule, Strategy, Topology};
 pub use study::study;
 pub use swarm::{Snapshot, Swarm};

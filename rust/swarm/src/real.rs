@@ -2,6 +2,8 @@
 
 use fearless_simd::{SimdFloatElement, prelude::*};
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::Stream;
 
 /// The widest vector of `T` at the level `S`.
@@ -10,7 +12,14 @@ pub(crate) type Mask<T, S> = <Vector<T, S> as SimdBase<S>>::Mask;
 
 /// `f32` or `f64`.
 pub trait Real:
-    SimdFloatElement + swarmfit_machine::Pod + Into<f64> + Send + Sync + 'static
+    SimdFloatElement
+    + swarmfit_machine::Pod
+    + Into<f64>
+    + Send
+    + Sync
+    + Serialize
+    + DeserializeOwned
+    + 'static
 {
     /// Far enough below the largest number that the velocity rule cannot overflow in the box.
     const LARGEST_BOUND: f64;

@@ -1,12 +1,16 @@
+use serde::{Deserialize, Serialize};
 use swarmfit_machine::{Level, simd_level};
 
-use crate::{Error, Real, Strategy};
+use crate::{Draws, Error, Real, Strategy};
 
 /// Each coordinate needs two 32-bit random counters.
 pub(crate) const MAX_COORDINATES: usize = 1 << 31;
 
+/// Finding principal axes takes a time that grows with the cube of this.
+pub(crate) const MAX_PRINCIPAL_DIMENSIONS: usize = 256;
+
 /// All that decides a run, but for its seed and objective.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     /// (low, high) for each dimension.
     pub bounds: Vec<(f64, f64)>,
@@ -17,7 +21,12 @@ pub struct Settings {
     pub max_evaluations: u64,
     /// Where the first particles start, point after point. The others start at random.
     pub guesses: Vec<f64>,
+    #[serde(skip, default = "default_level")]
     pub level: Level,
+}
+
+pub(crate) fn default_level() -> Level {
+    simd_level().1
 }
 
 impl Settings {
@@ -34,7 +43,7 @@ impl Settings {
             iterations,
             max_evaluations: u64::MAX,
             guesses: Vec::new(),
-            level: simd_level().1,
+            level: default_level(),
         }
     }
 
@@ -60,6 +69,9 @@ impl Settings {
         }
         if particles.saturating_mul(dimensions) > MAX_COORDINATES {
             return Err(Error::TooLarge { particles, dimensions });
+        }
+        if self.strategy.draws == Draws::PerPrincipalAxis && dimensions > MAX_PRINCIPAL_DIMENSIONS {
+            return Err(Error::TooManyAxes(dimensions));
         }
         self.check_guesses()
     }

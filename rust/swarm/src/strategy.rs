@@ -1,7 +1,11 @@
 //! The choices that make one swarm differ from another.
 
+use serde::{Deserialize, Serialize};
+
+use crate::Stream;
+
 /// A value that goes linearly from `start` to `end` over a run.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
     pub start: f64,
     pub end: f64,
@@ -19,9 +23,13 @@ impl Schedule {
 }
 
 /// The weight ω of a particle's previous velocity.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inertia {
     Scheduled(Schedule),
+    /// Drawn for each move, between `start` and `end`.
+    Random(Schedule),
+    /// (start − end)·(1 − progress) + end·z, where z follows the logistic map z ← 4z(1 − z).
+    Chaotic(Schedule),
     /// ω = 1 − 1 / (1 + β·exp(−α·ISA)) for each coordinate, with ISA = |x − p| / (|p − g| + ε).
     Adaptive {
         alpha: f64,
@@ -29,24 +37,67 @@ pub enum Inertia {
     },
 }
 
+impl Inertia {
+    /// ω in a move, unless it differs from particle to particle.
+    pub(crate) fn shared(self, seed: u64, iteration: u64, progress: f64) -> Option<f64> {
+        let draw = |iteration| Stream::new(seed, iteration).fine(u64::MAX);
+        match self {
+            Self::Scheduled(schedule) => Some(schedule.at(progress)),
+            Self::Random(range) => Some(range.at(draw(iteration))),
+            Self::Chaotic(Schedule { start, end }) => {
+                // sin²(πθ) follows the logistic map as θ doubles, so a window that slides along
+                // random bits gives the orbit with no state to keep.
+                let bits = (0..52).rev().map(|ahead| f64::from(draw(iteration + ahead) < 0.5));
+                let angle = bits.fold(0.0, |angle, bit| (angle + bit) / 2.0);
+                Some(
+                    (start - end) * (1.0 - progress)
+                        + end * (std::f64::consts::PI * angle).sin().powi(2),
+                )
+            }
+            Self::Adaptive { .. } => None,
+        }
+    }
+}
+
+/// Whose best is g.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Topology {
+    /// The whole swarm's.
+    Global,
+    /// The best of a particle and the two beside it.
+    Ring,
+    /// The best of a particle and its four neighbours on a torus.
+    VonNeumann,
+    /// The best of a particle and three others, drawn anew for each move.
+    Random,
+    /// A mean of the better half's bests, weighted by rank.
+    Centroid,
+}
+
 /// What happens to a particle that leaves the box.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Boundary {
     /// It flies on, and is not evaluated until it is back.
     Fly,
     /// It stops at the wall.
     Clip,
+    /// It bounces off the wall.
+    Reflect,
+    /// It comes back in through the opposite wall.
+    Periodic,
 }
 
 /// How often r1 and r2 are drawn in an iteration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Draws {
     PerParticle,
     PerDimension,
+    /// For each principal axis of the better half's bests, so that turning the problem changes nothing.
+    PerPrincipalAxis,
 }
 
 /// The terms of v ← ω·v + c1·r1·(p − x) + c2·r2·(g − x).
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Strategy {
     pub inertia: Inertia,
     /// c1, the pull of a particle's own best.
@@ -55,6 +106,9 @@ pub struct Strategy {
     pub social: Schedule,
     pub boundary: Boundary,
     pub draws: Draws,
+    pub topology: Topology,
+    /// The largest step along a dimension, as a share of the box's width.
+    pub velocity_limit: Option<f64>,
 }
 
 impl Strategy {
@@ -66,6 +120,8 @@ impl Strategy {
             social: Schedule { start: 0.0, end: 1.5 },
             boundary: Boundary::Fly,
             draws: Draws::PerParticle,
+            topology: Topology::Global,
+            velocity_limit: None,
         }
     }
 
@@ -77,6 +133,30 @@ impl Strategy {
             social: Schedule::constant(1.49618),
             boundary: Boundary::Clip,
             draws: Draws::PerDimension,
+            topology: Topology::Global,
+            velocity_limit: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn weights(inertia: Inertia) -> Vec<f64> {
+        (1..2000).map(|iteration| inertia.shared(7, iteration, 1.0).unwrap()).collect()
+    }
+
+    #[test]
+    fn chaotic_inertia_follows_the_logistic_map() {
+        let orbit = weights(Inertia::Chaotic(Schedule::constant(1.0)));
+        assert!(orbit.windows(2).all(|z| (z[1] - 4.0 * z[0] * (1.0 - z[0])).abs() < 1e-12));
+    }
+
+    #[test]
+    fn random_inertia_fills_its_range() {
+        let drawn = weights(Inertia::Random(Schedule { start: 0.5, end: 1.0 }));
+        assert!(drawn.iter().all(|weight| (0.5..1.0).contains(weight)));
+        assert!((drawn.iter().sum::<f64>() / drawn.len() as f64 - 0.75).abs() < 0.01);
     }
 }

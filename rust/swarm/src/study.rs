@@ -1,15 +1,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use swarmfit_machine::with_threads;
 
-use crate::{Error, Function, Real, Settings, Swarm};
+use crate::{Error, Function, Optimizer, Real};
 
 /// The lowest value that each seed's run finds. Runs are spread over the threads.
 ///
-/// Setting `cancelled` ends the study within milliseconds, with values of no use.
+/// Setting `cancelled` ends the study within a blink, with values of no use.
 pub fn study<T: Real>(
-    settings: &Settings,
+    start: impl Fn(u64) -> Result<Optimizer<T>, Error> + Sync,
     function: Function,
     seeds: &[u64],
     cancelled: &AtomicBool,
@@ -18,11 +19,11 @@ pub fn study<T: Real>(
         if cancelled.load(Ordering::Relaxed) {
             return Ok(T::of(f64::NAN));
         }
-        let mut swarm = Swarm::new(settings, seed)?;
-        while !swarm.is_done() && !cancelled.load(Ordering::Relaxed) {
-            swarm.run(function, swarm.brief_iterations());
+        let mut optimizer = start(seed)?;
+        while optimizer.stop().is_none() && !cancelled.load(Ordering::Relaxed) {
+            optimizer.run(function, Instant::now() + Duration::from_millis(50))?;
         }
-        Ok(swarm.best_value())
+        Ok(optimizer.best().1)
     };
     with_threads(|| seeds.par_iter().with_max_len(1).map(run).collect())
 }

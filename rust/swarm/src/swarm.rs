@@ -1,13 +1,16 @@
 //! One run: its budget, its leader, and the order of moving and evaluating.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use swarmfit_machine::{Buffer, with_threads};
 
 use crate::error::expect_count;
 use crate::flight::{Flight, Space};
 use crate::flock::{Flock, Sweep, Values};
+use crate::frame::Frame;
 use crate::functions::Objective;
+use crate::guides::Guides;
 use crate::layout::Layout;
-use crate::{Error, Function, Real, Settings, Stream};
+use crate::{Draws, Error, Function, Real, Settings, Stream};
 
 /// A swarm. Between calls, either some particles wait for values or the run is over.
 pub struct Swarm<T> {
@@ -19,16 +22,20 @@ pub struct Swarm<T> {
     leader: usize,
     /// A copy of the leader's best, which every thread reads while the bests are written.
     leader_best: Buffer<T>,
+    guides: Guides<T>,
+    frame: Option<Frame<T>>,
     iteration: u64,
     evaluations: u64,
 }
 
 /// All that changes in a run, in an order that does not depend on the processor.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot<T> {
     /// Positions, velocities and personal bests, each particle after particle.
     pub arrays: [Vec<T>; 3],
     pub best_values: Vec<T>,
+    /// What principal axes are taken from, where the strategy has them.
+    pub covariance: Vec<f64>,
     pub waiting: Vec<usize>,
     pub leader: usize,
     pub iteration: u64,
@@ -63,6 +70,10 @@ impl<T: Real> Swarm<T> {
             flock,
             leader: 0,
             leader_best: Buffer::zeros(layout.padded_dimensions())?,
+            guides: Guides::new(settings.strategy.topology, layout)?,
+            frame: (settings.strategy.draws == Draws::PerPrincipalAxis)
+                .then(|| Frame::new(&settings.bounds, layout))
+                .transpose()?,
             iteration: 0,
             evaluations: 0,
         };
@@ -95,6 +106,31 @@ impl<T: Real> Swarm<T> {
 
     pub fn best_position(&self) -> &[T] {
         &self.leader_best[..self.dimensions()]
+    }
+
+    /// How far apart the better half's bests lie: in value, and at most along any dimension.
+    pub(crate) fn spread(&self) -> (f64, f64) {
+        let ([.., bests], ranking) = (self.flock.arrays(), self.flock.ranking());
+        let better = &ranking[..ranking.len().div_ceil(2)];
+        let (mut point, mut farthest) = (self.best_position().to_vec(), 0f64);
+        for &particle in better {
+            self.layout.read(bests, particle, &mut point);
+            farthest = point
+                .iter()
+                .zip(self.best_position())
+                .fold(farthest, |most, (&a, &b)| most.max((a - b).into().abs()));
+        }
+        (
+            self.flock.best_values[better[better.len() - 1]].into() - self.best_value().into(),
+            farthest,
+        )
+    }
+
+    /// Lets the next values replace every personal best but the leader's.
+    pub(crate) fn forget(&mut self) {
+        let record = self.best_value();
+        self.flock.best_values.fill(T::of(f64::INFINITY));
+        self.flock.best_values[self.leader] = record;
     }
 
     /// How many points need a value: at least one, until the run is over.
@@ -142,11 +178,6 @@ impl<T: Real> Swarm<T> {
         }
     }
 
-    /// As many iterations as [`Self::run`] does in some milliseconds.
-    pub fn brief_iterations(&self) -> u64 {
-        ((1 << 25) / (self.layout.len() + 256)).max(1) as u64
-    }
-
     fn run_here(&mut self, function: Function, iterations: u64) {
         let objective = Objective::new(function, self.layout);
         let values = Values::Native(&objective);
@@ -189,9 +220,26 @@ impl<T: Real> Swarm<T> {
     fn sweep(&mut self, moving: bool, values: Values<T>) {
         self.iteration += u64::from(moving);
         let record = self.best_value();
-        let Self { settings, layout, space, leader_best, seed, iteration, flock, .. } = self;
-        let flight =
-            moving.then(|| Flight::new(settings, *layout, space, leader_best, *seed, *iteration));
+        let Self {
+            settings,
+            layout,
+            space,
+            leader_best,
+            guides,
+            frame,
+            seed,
+            iteration,
+            flock,
+            ..
+        } = self;
+        let flight = moving.then(|| {
+            let guide = guides.update(flock, leader_best, Stream::new(*seed, *iteration));
+            let flight = Flight::new(settings, *layout, space, guide, *seed, *iteration);
+            match frame {
+                Some(frame) => frame.steer(settings.level, flock, leader_best, flight),
+                None => flight,
+            }
+        });
         let tally =
             flock.sweep(Sweep { level: settings.level, flight: flight.as_ref(), values, record });
         self.evaluations += tally.evaluations;
@@ -217,6 +265,11 @@ impl<T: Real> Swarm<T> {
         Snapshot {
             arrays,
             best_values: self.flock.best_values[..self.particles()].to_vec(),
+            covariance: self
+                .frame
+                .as_ref()
+                .map(|frame| frame.covariance.as_slice().to_vec())
+                .unwrap_or_default(),
             waiting: self.flock.waiting_particles().collect(),
             leader: self.leader,
             iteration: self.iteration,
@@ -228,6 +281,8 @@ impl<T: Real> Swarm<T> {
     pub fn restore(&mut self, snapshot: &Snapshot<T>) -> Result<(), Error> {
         let layout @ Layout { particles, dimensions, width, .. } = self.layout;
         let fits = snapshot.arrays.iter().all(|array| array.len() == particles * dimensions)
+            && snapshot.covariance.len()
+                == self.frame.as_ref().map_or(0, |frame| frame.covariance.len())
             && snapshot.best_values.len() == particles
             && snapshot.waiting.iter().chain([&snapshot.leader]).all(|&index| index < particles);
         if !fits {
@@ -239,6 +294,9 @@ impl<T: Real> Swarm<T> {
             }
         }
         self.flock.best_values[..particles].copy_from_slice(&snapshot.best_values);
+        if let Some(frame) = &mut self.frame {
+            frame.covariance.copy_from_slice(&snapshot.covariance);
+        }
         self.flock.waiting.fill(0);
         for particle in &snapshot.waiting {
             self.flock.waiting[particle / width] |= 1 << (particle % width);
@@ -246,5 +304,20 @@ impl<T: Real> Swarm<T> {
         (self.iteration, self.evaluations) = (snapshot.iteration, snapshot.evaluations);
         self.follow(snapshot.leader);
         Ok(())
+    }
+}
+
+impl<T: Real> Serialize for Swarm<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.settings, self.seed, self.snapshot()).serialize(serializer)
+    }
+}
+
+impl<'de, T: Real> Deserialize<'de> for Swarm<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (settings, seed, snapshot) = <(Settings, u64, Snapshot<T>)>::deserialize(deserializer)?;
+        let restored = Self::new(&settings, seed)
+            .and_then(|mut swarm| swarm.restore(&snapshot).map(|()| swarm));
+        restored.map_err(serde::de::Error::custom)
     }
 }

@@ -7,13 +7,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use swarmfit_machine::simd_levels;
 use swarmfit_swarm::{
-    Boundary, Draws, Error, Function, Inertia, Real, Schedule, Settings, Snapshot, Strategy,
-    Stream, Swarm, study,
+    Boundary, Draws, Error, Function, Inertia, Optimizer, Real, Rules, Schedule, Settings,
+    Snapshot, Strategy, Stream, Swarm, Topology, study,
 };
 
 const FUNCTIONS: [Function; 4] =
     [Function::Sphere, Function::Rastrigin, Function::Griewank, Function::Rosenbrock];
-const STRATEGIES: [Strategy; 5] = [
+const STRATEGIES: [Strategy; 9] = [
     Strategy::constriction(),
     Strategy::paper(Inertia::Adaptive { alpha: 0.72, beta: -0.636 }),
     Strategy::paper(Inertia::Adaptive { alpha: 0.3, beta: 1.0 }),
@@ -22,7 +22,52 @@ const STRATEGIES: [Strategy; 5] = [
         draws: Draws::PerDimension,
         ..Strategy::paper(Inertia::Scheduled(Schedule::constant(1.0)))
     },
+    Strategy { topology: Topology::Ring, boundary: Boundary::Reflect, ..Strategy::constriction() },
+    Strategy {
+        topology: Topology::VonNeumann,
+        boundary: Boundary::Periodic,
+        ..Strategy::constriction()
+    },
+    Strategy {
+        topology: Topology::Centroid,
+        velocity_limit: Some(0.1),
+        ..Strategy::constriction()
+    },
+    Strategy {
+        topology: Topology::Ring,
+        ..Strategy::paper(Inertia::Adaptive { alpha: 1.4, beta: -0.8 })
+    },
 ];
+
+/// Coordinate `dimension` of the point that `particle` is drawn to.
+fn plain_guide(
+    topology: Topology,
+    values: &[f64],
+    bests: &[f64],
+    leader: usize,
+    particle: usize,
+    dimension: usize,
+) -> f64 {
+    let count = values.len();
+    let best_of = |index: usize| bests[index * (bests.len() / count) + dimension];
+    let by_value = |a: &usize, b: &usize| values[*a].total_cmp(&values[*b]);
+    let among = |steps: &[usize]| {
+        best_of(steps.iter().map(|step| (particle + step) % count).min_by(by_value).unwrap())
+    };
+    match topology {
+        Topology::Ring => among(&[0, 1, count - 1]),
+        Topology::VonNeumann => among(&[0, 1, count - 1, count.isqrt(), count - count.isqrt()]),
+        Topology::Centroid => {
+            let mut ranking: Vec<_> = (0..count).collect();
+            ranking.sort_by(by_value);
+            let half = count.div_ceil(2);
+            let weights = (1..=half).map(|rank| (half as f64 + 0.5).ln() - (rank as f64).ln());
+            weights.clone().zip(ranking).map(|(weight, index)| weight * best_of(index)).sum::<f64>()
+                / weights.sum::<f64>()
+        }
+        _ => best_of(leader),
+    }
+}
 
 fn plain_value(function: Function, x: &[f64]) -> f64 {
     let squares: f64 = x.iter().map(|x| x * x).sum();
@@ -79,9 +124,17 @@ fn check_step<T: Real>(
         (Stream::new(seed, after.iteration), after.iteration as f64 / settings.iterations as f64);
     for i in 0..x.len() {
         let (low, high) = settings.bounds[i % dimensions];
-        let g = p[after.leader * dimensions + i % dimensions];
+        let g = plain_guide(
+            strategy.topology,
+            &widen(&best_values),
+            &p,
+            after.leader,
+            i / dimensions,
+            i % dimensions,
+        );
         let inertia = match strategy.inertia {
             Inertia::Scheduled(schedule) => schedule.at(progress),
+            Inertia::Random(_) | Inertia::Chaotic(_) => unreachable!("not among STRATEGIES"),
             Inertia::Adaptive { alpha, beta } => {
                 let isa = (x[i] - p[i]).abs() / ((p[i] - g).abs() + T::ISA_EPSILON * (high - low));
                 1.0 - 1.0 / (1.0 + beta * (-alpha * isa).exp())
@@ -91,10 +144,17 @@ fn check_step<T: Real>(
         let velocity = inertia * v[i]
             + strategy.cognitive.at(progress) * plain_uniform(stream, 2 * draw) * (p[i] - x[i])
             + strategy.social.at(progress) * plain_uniform(stream, 2 * draw + 1) * (g - x[i]);
-        let wanted = match strategy.boundary {
-            Boundary::Clip => (x[i] + velocity).clamp(low, high),
-            Boundary::Fly => x[i] + velocity,
-        };
+        let limit = strategy.velocity_limit.map_or(f64::INFINITY, |share| share * (high - low));
+        let mut velocity = velocity.clamp(-limit, limit);
+        let mut wanted = x[i] + velocity;
+        while !(low..=high).contains(&wanted) && strategy.boundary != Boundary::Fly {
+            let wall = wanted.clamp(low, high);
+            (wanted, velocity) = match strategy.boundary {
+                Boundary::Reflect => (2.0 * wall - wanted, -velocity),
+                Boundary::Periodic => (low + (wanted - low).rem_euclid(high - low), velocity),
+                _ => (wall, velocity),
+            };
+        }
         let got: f64 = after.arrays[0][i].into();
         assert!((got - wanted).abs() < tolerance * (1.0 + velocity.abs()), "{got} for {wanted}");
         if low < got && got < high {
@@ -142,7 +202,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn each_level_follows_the_plain_rule(dimensions in 1..100usize, particles in 1..40usize, kind in 0..5usize, seed: u64) {
+    fn each_level_follows_the_plain_rule(dimensions in 1..100usize, particles in 1..40usize, kind in 0..STRATEGIES.len(), seed: u64) {
         for (_, level) in simd_levels() {
             let settings = Settings { level, ..settings(dimensions, STRATEGIES[kind], particles, 9) };
             check_steps::<f64>(&settings, seed, 1e-11);
@@ -165,7 +225,7 @@ proptest! {
     }
 
     #[test]
-    fn a_native_run_equals_ask_and_tell(dimensions in 1..70usize, particles in 1..40usize, kind in 0..5usize, budget in 1..900u64, pause in 1..9u64) {
+    fn a_native_run_equals_ask_and_tell(dimensions in 1..70usize, particles in 1..40usize, kind in 0..STRATEGIES.len(), budget in 1..900u64, pause in 1..9u64) {
         let settings = Settings { max_evaluations: budget, ..settings(dimensions, STRATEGIES[kind], particles, 20) };
         let [mut native, mut asked] = [0, 1].map(|_| Swarm::<f64>::new(&settings, 3).unwrap());
         while !native.is_done() {
@@ -202,7 +262,7 @@ fn the_number_of_threads_changes_no_bit() {
             (
                 swarms,
                 study::<f64>(
-                    &small,
+                    |seed| Optimizer::new(&small, false, Rules::default(), seed),
                     Function::Rosenbrock,
                     &[1, 2, 3, 4, 5],
                     &AtomicBool::new(false),
@@ -255,5 +315,27 @@ fn draws_are_uniform_and_unrelated() {
         assert!(
             mean(&mut draws(1, 0).zip(draws(iteration, offset)).map(|(a, b)| a * b)).abs() < 0.001
         );
+    }
+}
+
+#[test]
+fn principal_axes_solve_a_turned_valley_at_each_level() {
+    let valley = |x: &[f64]| {
+        1e6 * x.iter().sum::<f64>().powi(2)
+            + x.windows(2).map(|w| (w[0] - w[1]).powi(2)).sum::<f64>()
+    };
+    for (_, level) in simd_levels() {
+        let [along_axes, along_dimensions] =
+            [Draws::PerPrincipalAxis, Draws::PerDimension].map(|draws| {
+                let strategy = Strategy { draws, ..Strategy::constriction() };
+                let mut swarm =
+                    Swarm::<f64>::new(&Settings { level, ..settings(6, strategy, 40, 400) }, 0)
+                        .unwrap();
+                while !swarm.is_done() {
+                    swarm.tell(&ask(&swarm).chunks(6).map(valley).collect::<Vec<_>>()).unwrap();
+                }
+                swarm.best_value()
+            });
+        assert!(along_axes < 1e-12 && along_dimensions > 1e-3, "{along_axes} {along_dimensions}");
     }
 }

@@ -81,7 +81,11 @@ class Registrar:
         self, metric: Metric, strategy: Strategy | str, rng: Seed, progress: Progress | None
     ) -> None:
         check_metric(metric)
-        self._metric, self._strategy, self._progress = metric, as_strategy(strategy), progress
+        self._metric, self._strategy, self._progress = (
+            metric,
+            as_strategy(strategy) or Strategy.taiw(),
+            progress,
+        )
         self._rng = np.random.default_rng(rng)
         self._since = time.perf_counter()
 
