@@ -57,7 +57,7 @@ def rosenbrock_of_rows(x):
 
 def rosenbrock_of_one(x):
     x, total = x if isinstance(x, list) else x.tolist(), 0.0
-    for i in range(9):
+    for i in range(len(x) - 1):
         total += 100 * (x[i + 1] - x[i] ** 2) ** 2 + (1 - x[i]) ** 2
     return total
 
@@ -79,8 +79,9 @@ class TestB:
 
 @pytest.mark.benchmark(group="B': the same, with a scalar Python objective")
 class TestScalarB:
-    def test_objective_alone(self, benchmark):
-        rows = list(POINTS)
+    @pytest.mark.parametrize("given", ["arrays", "lists, as colonyx gives"])
+    def test_objective_alone(self, benchmark, given):
+        rows = list(POINTS) if given == "arrays" else POINTS.tolist()
         benchmark(lambda: [list(map(rosenbrock_of_one, rows)) for _ in range(1001)])
 
     def test_swarmfit(self, benchmark):

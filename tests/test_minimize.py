@@ -83,6 +83,24 @@ def test_the_objective_may_keep_or_overwrite_its_argument(vectorized, integralit
     assert all((x == number).all() for number, x in enumerate(kept))
 
 
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda x: x.resize(2, 2, refcheck=False),
+        lambda x: x.resize(3, refcheck=False),
+        lambda x: x.setflags(write=False),
+    ],
+)
+def test_the_objective_may_alter_its_arguments_form(alter):
+    def fun(x):
+        value = sphere(x)
+        x += 0
+        alter(x)
+        return value
+
+    assert same(*(sf.minimize(each, BOX, maxfev=300, rng=0) for each in (fun, sphere)))
+
+
 @pytest.mark.parametrize("strategy", ["auto", "taiw"])
 @pytest.mark.parametrize("integrality", [None, True])
 def test_an_error_surfaces_as_itself_with_the_best_so_far(strategy, integrality):

@@ -62,7 +62,8 @@ class Plan:
         box, named = _as_box(bounds), as_strategy(strategy)
         guesses, integers = _as_guesses(x0, len(box)), _widen_integers(box, integrality)
         if particles is None:
-            particles = max(DEFAULT_PARTICLES, len(guesses))
+            usual = DEFAULT_PARTICLES if named else min(DEFAULT_PARTICLES, 10 + 6 * len(box))
+            particles = max(usual, len(guesses))
         particles = as_count("particles", particles)
         maxfev = None if maxfev is None else as_count("maxfev", maxfev)
         maxiter = None if maxiter is None else as_count("maxiter", maxiter, least=0)

@@ -123,14 +123,15 @@ impl Swarm {
                 }
                 values.extend(returned.cast::<PyArray1<f64>>()?.try_readonly()?.as_array());
             } else {
-                for point in points.try_iter()? {
-                    let returned = function.call1((point?,)).inspect_err(|_| {
-                        let _only_a_courtesy = untold.call_method1("extend", (values.clone(),));
-                    })?;
-                    values.push(match returned.cast::<PyFloat>() {
-                        Ok(float) => float.value(),
-                        Err(_) => check.call1((returned,))?.extract()?,
-                    });
+                let called = match points.cast::<PyArray2<f64>>() {
+                    Ok(points) => call_each(function, points, check, &mut values),
+                    Err(_) => {
+                        call_each(function, points.cast::<PyArray2<f32>>()?, check, &mut values)
+                    }
+                };
+                if called.is_err() {
+                    untold.call_method1("extend", (values,))?;
+                    return called;
                 }
             }
             let mut swarm = this.try_borrow_mut()?;
@@ -180,6 +181,45 @@ fn tell<T: Real>(
     let values: Vec<T> = values.map(T::of).collect();
     let is_large = values.len() * run.dimensions() >= DETACHED_FROM;
     if is_large { py.detach(|| run.tell(&values)) } else { run.tell(&values) }.map_err(from_swarm)
+}
+
+/// Calls `function` on each row. One array serves them all, unless `function` keeps or alters it.
+fn call_each<T: Element + Copy>(
+    function: &Bound<PyAny>,
+    points: &Bound<PyArray2<T>>,
+    check: &Bound<PyAny>,
+    values: &mut Vec<f64>,
+) -> PyResult<()> {
+    let (py, dimensions, points) = (function.py(), points.shape()[1], points.try_readonly()?);
+    let mut point = PyArray1::<T>::zeros(py, dimensions, false);
+    let dtype = point.dtype();
+    let is_as_made = |array: &Bound<PyArray1<T>>| {
+        // SAFETY: the array is alive, and the GIL is held.
+        let is_ours = unsafe { pyo3::ffi::Py_REFCNT(array.as_ptr()) == 1 };
+        is_ours
+            && array.shape() == [dimensions]
+            && array.is_c_contiguous()
+            && array.dtype().is(&dtype)
+            && is_writeable(array)
+    };
+    for row in points.as_slice()?.chunks_exact(dimensions) {
+        if !is_as_made(&point) {
+            point = PyArray1::zeros(py, dimensions, false);
+        }
+        // SAFETY: nothing else refers to the array, and its type and memory are as they were made.
+        unsafe { point.as_slice_mut()? }.copy_from_slice(row);
+        let returned = function.call1((&point,))?;
+        values.push(match returned.cast::<PyFloat>() {
+            Ok(float) => float.value(),
+            Err(_) => check.call1((returned,))?.extract()?,
+        });
+    }
+    Ok(())
+}
+
+fn is_writeable<T: Element>(array: &Bound<PyArray1<T>>) -> bool {
+    // SAFETY: the array is alive, and the GIL is held.
+    unsafe { (*array.as_array_ptr()).fields.flags & numpy::npyffi::NPY_ARRAY_WRITEABLE != 0 }
 }
 
 fn run_compiled<T: Real>(

@@ -160,6 +160,8 @@ impl Auto {
             finite.sort_by(f64::total_cmp);
             self.scale = finite.get(finite.len() / 4).map_or(0.0, |quartile| quartile - finite[0]);
         }
+        // With no budget to spend, a swarm that is not ahead is not followed into the last digits.
+        let resolution = if self.endless { 0.0 } else { 1e-6 * self.scale };
         self.last = match &mut self.step {
             Step::Swarm { swarm, task, record, gained_at } => {
                 if matches!(task, Task::Converge { forgetful: true, .. }) {
@@ -167,7 +169,9 @@ impl Auto {
                 }
                 swarm.tell(values)?;
                 let watched = matches!(task, Task::Converge { .. }) && swarm.iteration() % 5 == 0;
-                if !(swarm.is_done() || watched && has_ended(swarm, record, gained_at)) {
+                if !(swarm.is_done()
+                    || watched && has_ended(swarm, record, gained_at, self.best.1, resolution))
+                {
                     return Ok(());
                 }
                 let (task, point, value) =
@@ -249,7 +253,7 @@ impl Auto {
             * if forgetful { 2.0 } else { 1.0 };
         // A swarm needs some hundreds of moves to converge.
         let affordable =
-            self.budget.saturating_sub(self.evaluations) / (50 * self.dimensions as u64);
+            self.budget.saturating_sub(self.evaluations) / (30 * self.dimensions as u64);
         let particles =
             (grown as u64).min(affordable.max(self.first_particles as u64 / 2)) as usize;
         let particles = particles.min(LARGEST_SWARM / self.dimensions).max(4);
@@ -299,14 +303,24 @@ impl Auto {
     }
 }
 
-/// Whether the swarm has closed in on a point or a plateau, or has long found nothing better.
-fn has_ended(swarm: &Swarm<f64>, record: &mut f64, gained_at: &mut u64) -> bool {
+/// Whether the swarm has closed in on a point or a plateau, cannot catch up with `best`, or has
+/// long found nothing better.
+fn has_ended(
+    swarm: &Swarm<f64>,
+    record: &mut f64,
+    gained_at: &mut u64,
+    best: f64,
+    resolution: f64,
+) -> bool {
     let (values, positions) = swarm.spread();
     if swarm.best_value() + values / 2.0 < *record - 0.05 * values {
         (*record, *gained_at) = (swarm.best_value() + values / 2.0, swarm.iteration());
     }
-    let patience = 60 + 2 * swarm.dimensions().min(PRINCIPAL_DIMENSIONS) as u64;
-    values <= 1e-13 * swarm.best_value().abs()
+    let patience = 80 + 2 * swarm.dimensions().min(PRINCIPAL_DIMENSIONS) as u64;
+    let behind = swarm.best_value() - best;
+    let hopeless = behind >= 0.0 && positions < 0.01 && values <= resolution;
+    hopeless
+        || values <= 1e-13 * swarm.best_value().abs()
         || positions < 1e-13
         || swarm.iteration() > *gained_at + patience
 }

@@ -1,5 +1,6 @@
 //! One run: its budget, its leader, and the order of moving and evaluating.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use swarmfit_machine::{Buffer, with_threads};
 
@@ -50,18 +51,7 @@ impl<T: Real> Swarm<T> {
         let layout = Layout::new::<T>(settings.level, settings.particles, dimensions);
         let space = Space::new(&settings.bounds, layout)?;
         let mut flock = Flock::new(layout)?;
-        let [positions, _, bests] = flock.arrays_mut();
-        let stream = Stream::new(seed, 0);
-        for particle in 0..settings.particles {
-            let point = settings.bounds.iter().enumerate().map(|(dimension, (low, high))| {
-                let index = particle * dimensions + dimension;
-                let guess = settings.guesses.get(index).copied();
-                let x = guess.unwrap_or_else(|| low + (high - low) * stream.fine(index as u64));
-                space.nearest(dimension, x)
-            });
-            layout.write(positions, particle, point);
-        }
-        bests.copy_from_slice(positions);
+        scatter(&mut flock, settings, layout, &space, Stream::new(seed, 0));
         let mut swarm = Self {
             settings: settings.clone(),
             seed,
@@ -304,6 +294,44 @@ impl<T: Real> Swarm<T> {
         (self.iteration, self.evaluations) = (snapshot.iteration, snapshot.evaluations);
         self.follow(snapshot.leader);
         Ok(())
+    }
+}
+
+/// Puts each particle, and its best, at its guess or at random.
+fn scatter<T: Real>(
+    flock: &mut Flock<T>,
+    settings: &Settings,
+    layout: Layout,
+    space: &Space<T>,
+    stream: Stream,
+) {
+    let (is_large, (lows, highs)) = (flock.is_large(), (&*space.low, &*space.high));
+    let place = |(group, (positions, bests)): (usize, (&mut [T], &mut [T]))| {
+        for lane in 0..layout.occupied(group).count_ones() as usize {
+            let first = (group * layout.width + lane) * layout.dimensions;
+            let guess = settings.guesses.get(first..first + layout.dimensions);
+            for (dimension, (&low, &high)) in
+                lows[..layout.dimensions].iter().zip(highs).enumerate()
+            {
+                let (low, high): (f64, f64) = (low.into(), high.into());
+                let drawn = low + (high - low) * stream.fine((first + dimension) as u64);
+                let x = guess.map_or(drawn, |guess| guess[dimension]);
+                positions[dimension * layout.width + lane] = T::of(x.max(low).min(high));
+            }
+        }
+        bests.copy_from_slice(positions);
+    };
+    let ([positions, _, bests], stride) = (flock.arrays_mut(), layout.stride);
+    if is_large {
+        with_threads(|| {
+            positions
+                .par_chunks_mut(stride)
+                .zip(bests.par_chunks_mut(stride))
+                .enumerate()
+                .for_each(place)
+        });
+    } else {
+        positions.chunks_mut(stride).zip(bests.chunks_mut(stride)).enumerate().for_each(place);
     }
 }
 
