@@ -274,6 +274,7 @@ def test_points_read_the_same_however_they_were_saved(tmp_path, text):
     ("text", "message"),
     [
         ("1,1.5,2,3", "line 1 is not three numbers"),
+        ("x,y,z\n1,,\n1,2,3", "line 2"),
         ("1,2,3\n4,oops,6", "line 2"),
         ("label,r,a,s\nf,1,2,3", "LPS"),
     ],

@@ -263,7 +263,7 @@ def dying(archive, name, data):
     calls.append(name)
     if len(calls) == 3: archive.fp.flush(), os._exit(9)
 zipfile.ZipFile.writestr = dying
-sf.minimize(sf.functions.griewank, [(-5, 5)] * 4, maxfev=9000, rng=1, checkpoint=sys.argv[1], callback=lambda r: r.nit > 80)
+sf.minimize(sf.functions.griewank, [(-5, 5)] * 4, maxfev=9000, rng=1, checkpoint=sys.argv[1])
 """
 
 

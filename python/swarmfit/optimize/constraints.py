@@ -87,7 +87,7 @@ class Constraints:
         """The points, repaired as far as may be; each one's largest violation; and which are feasible."""
         points, excess = points.copy(), self._excess(points)
         if not self._repairs:
-            return points, np.abs(excess).max(axis=1), ~excess.any(axis=1)
+            return points, np.abs(excess).max(axis=1), np.count_nonzero(excess, axis=1) == 0
         limits = np.concatenate([self._limits(part, points[:1]) for part in self._parts], axis=1)
         tolerance = _TOLERANCE * np.maximum(
             1, np.abs(np.where(np.isfinite(limits), limits, 0)).min(axis=0)
@@ -114,7 +114,11 @@ class Constraints:
             points[rows] = moved.clip(low, high)
             scales[rows] *= moved == points[rows]  # what has met a wall stays there
             excess[rows] = self._excess(points[rows])
-        return points, np.abs(excess).max(axis=1), (np.abs(excess) <= tolerance).all(axis=1)
+        return (
+            points,
+            np.abs(excess).max(axis=1),
+            np.count_nonzero(np.abs(excess) > tolerance, axis=1) == 0,
+        )
 
     def _excess(self, points: Floats) -> Floats:
         return np.concatenate([part.excess(points) for part in self._parts], axis=1)

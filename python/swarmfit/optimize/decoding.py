@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmfit import _native
-from swarmfit._arrays import Floats
+from swarmfit._arrays import Bools, Floats
 from swarmfit.optimize.constraints import Constraints
 
 # An infeasible point ranks below any feasible one, and by its violation among its kind.
@@ -20,6 +20,9 @@ class Decoder:
         points: The feasible points that wait for values.
         found: The best point so far as "x", "value" and "maxcv", and "nfev".
     """
+
+    _violations: Floats
+    _feasible: Bools
 
     def __init__(
         self,

@@ -37,7 +37,7 @@ def minimize(
     constraints: Any = (),
     integrality: ArrayLike | None = None,
     workers: Workers = 1,
-    callback: Callable[[Result], object] | None = None,
+    callback: Callable[[Result], Any] | None = None,
     target: float | None = None,
     patience: int | None = None,
     max_time: float | None = None,

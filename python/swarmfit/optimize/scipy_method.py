@@ -35,7 +35,9 @@ def scipy_method(
         options.pop(unused, None)
 
     def as_scipy(result: Result) -> Any:
-        return OptimizeResult(dataclasses.asdict(result), status=int(not result.success))
+        converted: Any = OptimizeResult()
+        converted.update(dataclasses.asdict(result), status=int(not result.success))
+        return converted
 
     if callback is not None:
         takes_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}

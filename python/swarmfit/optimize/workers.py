@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,8 @@ class Pool:
     """`workers` is a count, −1 for all cores, or any `concurrent.futures.Executor`."""
 
     def __init__(self, workers: Workers) -> None:
-        self._executor, self._count = None, None
+        self._executor: Any = None
+        self._count = None
         if hasattr(workers, "get_executor"):  # a Dask client
             workers = workers.get_executor(pure=False)
         if hasattr(workers, "submit"):

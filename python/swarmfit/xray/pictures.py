@@ -13,6 +13,7 @@ from swarmfit.xray.camera import Camera
 from swarmfit.xray.geometry import facing, millimetres_per_pixel
 from swarmfit.xray.registration import masks
 from swarmfit.xray.registration.anatomy import Anatomy
+from swarmfit.xray.registration.exposure import box_around
 from swarmfit.xray.registration.resampling import Resampler
 from swarmfit.xray.registration.result import Polarity, Registration
 from swarmfit.xray.view import View
@@ -31,14 +32,16 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 class Painter:
-    """Draws one view beside the CT at any poses. Pixels that the view's mask drops stay black."""
+    """Draws the part of a view that shows the CT, beside the CT at any poses. Masked pixels stay black."""
 
-    def __init__(self, volume: Volume, view: View, polarity: Polarity) -> None:
+    def __init__(self, volume: Volume, view: View, polarity: Polarity, after: Camera) -> None:
         self._anatomy = Anatomy(volume, "cpu")
         shape = view.camera.shape
-        self._shrink = Resampler.covering(
-            shape, np.c_[[0, 0], shape] - 0.5, max(1, max(shape) / _SIDE)
-        )
+        matrices = facing(np.array([view.camera.matrix, after.matrix]), volume.center)
+        generous = volume.center + 1.5 * (volume.corners - volume.center)
+        boxes = np.array([box_around(matrix, generous, shape, margin=16) for matrix in matrices])
+        box = np.c_[boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)]
+        self._shrink = Resampler.covering(shape, box, max(1, np.ptp(box, axis=1).max() / _SIDE))
         kept = np.ones(shape, bool) if view.mask is None else view.mask
         share = self._shrink(kept.astype(np.float32))
         self._kept = share > 0.5
@@ -88,7 +91,7 @@ def save_overlay(
     path: PathLike, volume: Volume, view: View, found: Registration, index: int = 0
 ) -> None:
     """Writes a picture of view number `index`: X-ray, DRR and their overlay, before and after."""
-    figure = Painter(volume, view, found.polarities[index]).rows(
+    figure = Painter(volume, view, found.polarities[index], found.cameras[index]).rows(
         {"before": view.camera, "after": found.cameras[index]}
     )
     with replacing(path) as draft:

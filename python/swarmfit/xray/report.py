@@ -41,9 +41,9 @@ def save_report(
         if isinstance(found, Registration)
         else {f"Label {label}": bone for label, bone in found.items()}
     )
+    first = next(iter(titled.values()))
     painters = [
-        Painter(volume, view, polarity)
-        for view, polarity in zip(listed, next(iter(titled.values())).polarities, strict=True)
+        Painter(volume, *each) for each in zip(listed, first.polarities, first.cameras, strict=True)
     ]
     parts = []
     for title, result in titled.items():

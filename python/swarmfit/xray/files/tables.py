@@ -86,7 +86,7 @@ def _table_points(text: str) -> tuple[list[str], list[Floats]]:
         numbers = [_number(cell) for cell in cells]
         found = [index for index, number in enumerate(numbers) if number is not None]
         words = [re.split(r"[\W_]", cell.lower())[0] for cell in cells]
-        if not points and len(found) < 2:  # a title or a header
+        if not points and not columns and len(found) < 2:  # a title or a header
             if set("ras") <= set(words):
                 raise ValueError(
                     f"line {line} names the axes R, A, S: give LPS coordinates as x, y, z"

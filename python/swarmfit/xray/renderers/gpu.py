@@ -127,6 +127,9 @@ class GpuKernel:
         """Fills `out` with images, or with their scores if there is a `scorer`."""
         shared, (rows, columns) = self._shared, shape
         queue = shared.device.queue
+        for outbox in shared.outboxes:
+            if outbox.map_state == "mapped":  # an earlier call was interrupted
+                outbox.unmap()
         queue.write_buffer(
             shared.scene, 0, self._world_from_texel + struct.pack("2I", columns, rows)
         )
@@ -165,10 +168,8 @@ def _dispatch(compute: Any, bound: tuple[Any, Any], *workgroups: int) -> None:
 
 
 def _empty(outbox: Any, into: Floats) -> None:
-    try:
-        into[...] = np.frombuffer(outbox.read_mapped(copy=False), np.float32).reshape(into.shape)
-    finally:
-        outbox.unmap()
+    into[...] = np.frombuffer(outbox.read_mapped(copy=False), np.float32).reshape(into.shape)
+    outbox.unmap()
 
 
 def _upload(device: Any, values: Floats, unit: float) -> Any:
