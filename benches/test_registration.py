@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from cases import IMPOSSIBLE, POSSIBLE, make_case, patient, radiograph, scan
 from reference import camera_around
-from scenes import rigid, write_volume
+from scenes import rigid, shoot_bent, write_volume
 from swarmfit import xray
 
 SEEDS = range(*map(int, os.environ.get("SWARMFIT_SEEDS", "100:112").split(":")))
@@ -69,6 +69,22 @@ def test_tracking(data, name, turn):
         f" {sum(each.verdict == 'confident' for each in found)} confident"
     )
     assert np.median(errors) < 1
+
+
+@pytest.mark.parametrize(("degrees", "axis"), [(5, (0, 1, 0)), (-5, (0, 1, 0)), (5, (1, 0, 0))])
+@pytest.mark.parametrize(("name", "chain"), [("lumbar", range(27, 32)), ("chest", range(33, 38))])
+def test_bent_spine(data, name, chain, degrees, axis):
+    ct, labels = scan(data, name)
+    views, true = shoot_bent(ct, labels, chain, degrees, axis)
+    found = xray.register_bones(ct, labels, views, labels=chain, rng=0)
+    errors = {
+        k: xray.pose_error(true[k], found[k].cameras[0], labels.points(k)).total for k in chain
+    }
+    print(
+        f"\n{name}, {found[chain[0]].seconds:.1f} s:",
+        *(f"{errors[k]:.2f} mm {found[k].verdict};" for k in chain),
+    )
+    assert not any(errors[k] > 2 and found[k].verdict == "confident" for k in chain)
 
 
 LARGE = """

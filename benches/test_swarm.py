@@ -98,6 +98,19 @@ class TestScalarB:
         benchmark(peers.colonyx_pso(rosenbrock_of_one, B["bounds"], 40, 1000))
 
 
+@pytest.mark.benchmark(group="B', with an objective that costs almost nothing")
+class TestOwnTime:
+    @staticmethod
+    def first(x):
+        return x[0]
+
+    def test_swarmfit(self, benchmark):
+        assert benchmark(sf.minimize, self.first, **B).nfev == 40_040
+
+    def test_colonyx(self, benchmark):
+        benchmark(peers.colonyx_pso(self.first, B["bounds"], 40, 1000))
+
+
 @pytest.mark.benchmark(group="C: sphere 1,000-D, 1,000 x 100")
 class TestC:
     def test_swarmfit(self, benchmark):

@@ -76,6 +76,20 @@ def bend(ct, labels, chain, degrees, axis):
     return xray.Volume(values, ct.world_from_index), dict(zip(chain, motions, strict=True))
 
 
+def shoot_bent(ct, labels, chain, degrees, axis):
+    """Two views of the bent spine, with a wrong start; and each bone's true first camera."""
+    body, motions = bend(ct, labels, chain, degrees, axis)
+    middle = labels.center_of(chain[len(chain) // 2])
+    cameras = [camera_around(middle, (turn, 0, 0), (400, 400), 330) for turn in (0, 85)]
+    wrong = rigid([5, -6, 4], [10, -12, 15], middle)
+    images = [
+        xray.simulate_radiograph(xray.render(body, c, "cpu")[0], c, opening=1.3, rng=0)
+        for c in cameras
+    ]
+    views = [xray.View(image, c.moved(wrong)) for image, c in zip(images, cameras, strict=True)]
+    return views, {label: cameras[0].moved(motion) for label, motion in motions.items()}
+
+
 def write_volume(path, grid):
     import SimpleITK as sitk
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import swarmfit as sf
 from reference import camera_around
-from scenes import Shot, bend, phantom, rigid, shoot
+from scenes import Shot, phantom, rigid, shoot, shoot_bent
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from swarmfit import xray
@@ -248,25 +248,12 @@ def test_two_views_place_each_vertebra_of_a_bent_spine(scan, axis, request):
     else:
         ct, chain = request.getfixturevalue("lumbar"), [27, 28, 29, 30, 31]
         labels = xray.read_labels(request.getfixturevalue("data") / "ct/lumbar/labels.nii.gz")
-    body, motions = bend(ct, labels, chain, 5, axis)
-    middle = labels.center_of(chain[2])
-    cameras = [camera_around(middle, (turn, 0, 0), (400, 400), 330) for turn in (0, 85)]
-    wrong = rigid([5, -6, 4], [10, -12, 15], middle)
-    views = [
-        xray.View(
-            xray.simulate_radiograph(xray.render(body, c, "cpu")[0], c, opening=1.3, rng=0),
-            c.moved(wrong),
-        )
-        for c in cameras
-    ]
+    views, true = shoot_bent(ct, labels, chain, 5, axis)
     # On another grid: turned over, and twice as fine along one axis.
     finer = np.array([[0, 0, 0.5, -0.25], [0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
     other_grid = xray.Labels(labels.values.repeat(2, axis=0).T, labels.world_from_index @ finer)
     found = xray.register_bones(ct, other_grid, views, labels=chain, device="cpu", rng=0)
-    errors = [
-        xray.pose_error(cameras[0].moved(motions[k]), found[k].cameras[0], labels.points(k)).total
-        for k in chain
-    ]
+    errors = [xray.pose_error(true[k], found[k].cameras[0], labels.points(k)).total for k in chain]
     assert max(errors) < 1
     assert "failed" not in [bone.verdict for bone in found.values()]
     assert found[chain[2]].verdict == "confident"
