@@ -1,4 +1,4 @@
-"""Solution quality on BBOB. The default strategy was tuned on instances 1 to 8."""
+"""Solution quality on BBOB. The default strategy was tuned on instances 1 to 15."""
 
 import bbob
 import pytest

@@ -104,6 +104,10 @@ class TestOwnTime:
     def first(x):
         return x[0]
 
+    @pytest.mark.parametrize("point", [np.ones(10), [1.0] * 10], ids=["arrays", "lists"])
+    def test_objective_alone(self, benchmark, point):
+        benchmark(lambda: list(map(self.first, [point] * 40_040)))
+
     def test_swarmfit(self, benchmark):
         assert benchmark(sf.minimize, self.first, **B).nfev == 40_040
 
