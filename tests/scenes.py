@@ -64,15 +64,23 @@ def bend(ct, labels, chain, degrees, axis):
         functools.reduce(np.matmul, joints[:count], np.eye(4)) for count in range(len(chain))
     ]
     motions = [np.linalg.inv(motions[len(chain) // 2]) @ motion for motion in motions]
-    values = np.where(
-        ndimage.binary_dilation(np.isin(labels.values, chain)), np.minimum(ct.values, 40), ct.values
-    ).astype(np.float32)
+    # Tissue goes with its nearest bone. Left in place, it would keep drawing the bone's old outline.
+    voxels = np.argwhere(np.isin(labels.values, chain))
+    reach = np.ceil(40 / ct.spacing).astype(int)
+    ends = np.maximum(voxels.min(axis=0) - reach, 0), voxels.max(axis=0) + reach
+    box = tuple(slice(*side) for side in zip(*ends, strict=True))
+    part, values = ct.cropped(box), ct.values.astype(np.float32)
+    still = values[box].copy()
+    nearest = np.full(still.shape, np.inf)
     for label, motion in zip(chain, motions, strict=True):
-        bone = np.where(
-            ndimage.binary_dilation(labels.values == label), np.maximum(ct.values - 40, 0), 0
-        ).astype(np.float32)
-        back = np.linalg.inv(motion @ ct.world_from_index) @ ct.world_from_index
-        values += ndimage.affine_transform(bone, back, order=1)
+        back = np.linalg.inv(motion @ part.world_from_index) @ part.world_from_index
+        distance = ndimage.distance_transform_edt(labels.values[box] != label, ct.spacing)
+        distance, moved = (
+            ndimage.affine_transform(a, back, order=1, mode="nearest") for a in (distance, still)
+        )
+        blended = still + np.clip((25 - distance) / 15, 0, 1) * (moved - still)
+        values[box] = np.where(distance < nearest, blended, values[box])
+        nearest = np.minimum(nearest, distance)
     return xray.Volume(values, ct.world_from_index), dict(zip(chain, motions, strict=True))
 
 
