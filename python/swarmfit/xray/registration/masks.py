@@ -65,7 +65,8 @@ def sharp_edges(image: Floats, kept: Bools) -> Bools:
 
 def collimator(image: Floats, inside_edges: Bools) -> Bools:
     """Regions at the image's corners that are even, and darker or brighter than the rest."""
-    regions, _ = ndimage.label(inside_edges)
+    regions = np.empty(inside_edges.shape, np.int32)
+    ndimage.label(inside_edges, output=regions)
     rows, columns = image.shape
     shaded = np.zeros_like(inside_edges)
     at_corners = set(regions[:: rows - 1, :: columns - 1].flat) - {
