@@ -37,6 +37,7 @@ def error_of(images, ct, cameras, which):
 @pytest.mark.benchmark(
     group=f"{COUNT} DRRs of 256², orbit 0-35°, CPU", warmup=True, warmup_iterations=1
 )
+@pytest.mark.peers
 class TestOrbit:
     def test_swarmfit(self, benchmark, chest):
         cameras = orbit(chest)

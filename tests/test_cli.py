@@ -168,3 +168,55 @@ def test_a_mistake_gets_one_line_that_names_it(swarmfit, command, message):
     assert status in (1, 2)
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
+
+
+def test_tuning_a_users_function_and_comparing_the_result(swarmfit, tmp_path):
+    (tmp_path / "mine.py").write_text("def bowl(x):\n    return (x**2).sum(axis=1)\n")
+    problem = "mine:bowl --bounds -5,5 --dimensions 3 --vectorized --particles 10 --maxiter 10 --runs 20 --rng 0"
+    status, out, err = swarmfit(f"tune {problem} --budget 200 -o tuned.json --plot map.png")
+    assert status == 0
+    assert "95% interval" in out
+    assert "a wide range" in err
+    assert sorted(path.name for path in tmp_path.glob("[tm][ua]*")) == ["map.png", "tuned.json"]
+    status, out, _ = swarmfit(
+        f"compare {problem} -s tuned.json -s cis:1.5 --csv c.csv --plots plots --search-volume --json"
+    )
+    tuned, other = json.loads(out)["studies"]
+    assert tuned["mean"] < other["mean"]
+    assert len(list(tmp_path.glob("plots/*.png"))) == 5
+    assert (
+        swarmfit(f"register @ct.nii @front.png -c @front.txt --strategy tuned.json {FAST}")[0] == 0
+    )
+
+
+def test_tuning_on_a_registration(swarmfit):
+    status, out, _ = swarmfit(
+        "tune @ct.nii --xray @front.png -c @front.txt --budget 100 --runs 5 --particles 10 --json"
+    )
+    assert status == 0
+    assert json.loads(out)["tuning"]["settings"]["optimum"] < -0.2
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("tune rastrigan", "unknown problem"),
+        ("tune math:nothing --bounds 0,1", "has no function nothing"),
+        ("tune no_such_module:f", "No module named"),
+        ("compare math:fsum", "needs --bounds"),
+        ("compare math:fsum --bounds 0,1", "give --dimensions"),
+        ("compare sphere --bounds 1,0", "reversed"),
+        ("compare sphere -s taiw:1,2,3", "unknown strategy"),
+    ],
+)
+def test_a_wrong_problem_is_named_in_one_line(swarmfit, command, message):
+    status, _, err = swarmfit(command)
+    assert (status, len(err.splitlines())) == (1, 1)
+    assert message in err
+
+
+def test_the_taiw_papers_tables(swarmfit, tmp_path):
+    status, out, _ = swarmfit("reproduce taiw --quick")
+    assert status == 0
+    assert all(f"## Table {number}:" in out for number in range(1, 8))
+    assert (tmp_path / "taiw-paper/tables.md").read_text("utf-8") == out

@@ -5,12 +5,16 @@ from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
 from swarmfit.optimize.plan import Plan
+from swarmfit.optimize.strategy import Strategy
 
 __all__ = [
+    "BINS",
     "PATCH",
+    "ROW_MULTIPLE",
     "VERSION",
     "Projector",
     "Settings",
+    "Steering",
     "Swarm",
     "Target",
     "evaluate",
@@ -23,7 +27,9 @@ __all__ = [
 ]
 
 VERSION: str
+BINS: int
 PATCH: int
+ROW_MULTIPLE: int
 
 def simd_level() -> str: ...
 def simd_levels() -> list[str]: ...
@@ -61,7 +67,15 @@ class Swarm:
 
 def evaluate(function: str, points: Floats) -> Floats: ...
 def evaluate_compiled(function: object, points: Floats) -> Floats: ...
-def study(settings: Settings, function: str, seeds: Sequence[int]) -> list[float]: ...
+def study(
+    trials: Sequence[tuple[Settings, int]], function: str, traced: bool
+) -> list[tuple[float, Floats, Floats]]: ...
+
+@final
+class Steering:
+    def __new__(cls, strategy: Strategy, shape: Sequence[int], seed: int) -> Self: ...
+    def tell(self, rows: tuple[Floats, ...], values: Floats) -> None: ...
+    def fly(self, rows: tuple[Floats, ...], iteration: int, progress: float) -> None: ...
 
 @final
 class Target:

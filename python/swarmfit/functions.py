@@ -20,6 +20,8 @@ class NativeFunction:
     """An objective with which a whole run stays in Rust."""
 
     name: str
+    half_width: float
+    """Its usual box reaches this far from 0."""
     optimum: float = 0.0
 
     def __call__(self, x: ArrayLike) -> Floats:
@@ -30,7 +32,7 @@ class NativeFunction:
         return _native.evaluate(self.name, rows).reshape(points.shape[:-1])[()]
 
 
-sphere = NativeFunction("sphere")
-rastrigin = NativeFunction("rastrigin")
-griewank = NativeFunction("griewank")
-rosenbrock = NativeFunction("rosenbrock")
+sphere = NativeFunction("sphere", 5.12)
+rastrigin = NativeFunction("rastrigin", 5.12)
+griewank = NativeFunction("griewank", 600)
+rosenbrock = NativeFunction("rosenbrock", 100)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from swarmfit import _native
 from swarmfit._arrays import Floats, Seed
-from swarmfit.optimize.evaluation import Call, Objective
-from swarmfit.optimize.minimize import drive
+from swarmfit.analysis.problem import Problem
+from swarmfit.optimize.evaluation import Objective
 from swarmfit.optimize.plan import Bounds, Plan, as_count, draw_seeds
-from swarmfit.optimize.strategy import Strategy
-from swarmfit.optimize.swarm import Swarm
-from swarmfit.optimize.workers import Pool, Workers
+from swarmfit.optimize.strategy import StrategyLike
+from swarmfit.optimize.workers import Workers
+
+_MOST_RUNS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +36,42 @@ class Study:
         """The share of runs whose error is below the tolerance."""
         return float(np.mean(self.errors < self.tolerance))
 
+    @property
+    def success_interval(self) -> tuple[float, float]:
+        """The success ratio's 95% confidence interval."""
+        from swarmfit.analysis.statistics import success_interval
+
+        return success_interval(int(np.sum(self.errors < self.tolerance)), len(self.values))
+
+    @property
+    def weighted_mean(self) -> float:
+        """The mean error with each run weighted by its density, so that outliers count little."""
+        from swarmfit.analysis.statistics import weighted_means
+
+        return float(weighted_means(self.errors, self.errors))
+
+    def summary(self) -> dict[str, float]:
+        """The statistics of the errors. The success ratio lies from `low` to `high`."""
+        low, high = self.success_interval
+        with np.errstate(all="ignore"):
+            mean, variance = self.errors.mean(), self.errors.var(ddof=len(self.values) > 1)
+        return {
+            "runs": len(self.values),
+            "mean": float(mean),
+            "weighted_mean": self.weighted_mean,
+            "variance": float(variance),
+            "success_ratio": self.success_ratio,
+            "low": low,
+            "high": high,
+        }
+
 
 def study(
     fun: Objective,
     bounds: Bounds,
     *,
     args: tuple[Any, ...] = (),
-    strategy: Strategy | str = "taiw",
+    strategy: StrategyLike = "taiw",
     runs: int = 100,
     particles: int = 1000,
     maxiter: int = 200,
@@ -63,11 +92,13 @@ def study(
     1.0
     """
     plan = Plan.make(bounds, strategy=strategy, particles=particles, maxiter=maxiter, dtype=dtype)
-    seeds = draw_seeds(rng, as_count("runs", runs))
-    call, pool = Call(fun, args, vectorized), Pool(workers)
-    if call.builtin and isinstance(workers, int):
-        values = _native.study(_native.Settings(plan), call.builtin, seeds)
-    else:
-        values = pool.map(lambda seed: drive(Swarm.planned(plan, seed), call, Pool(1)).fun, seeds)
-    known = fun.optimum if call.builtin else min(values)
-    return Study(np.array(values), known if optimum is None else optimum, tolerance)
+    problem = Problem(fun, bounds, args, vectorized, optimum, tolerance)
+    trials = [(plan, seed) for seed in draw_seeds(rng, as_runs(runs))]
+    values = np.array([run.value for run in problem.runs(trials, workers)])
+    return Study(values, problem.optimum_given(float(values.min())), tolerance)
+
+
+def as_runs(runs: int, name: str = "runs", least: int = 1) -> int:
+    if (count := as_count(name, runs, least)) > _MOST_RUNS:
+        raise ValueError(f"{name} is past the limit of {_MOST_RUNS:,}")
+    return count

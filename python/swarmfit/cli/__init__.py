@@ -1,5 +1,6 @@
 """The `swarmfit` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -9,12 +10,15 @@ from swarmfit import __version__
 
 app = App(
     name="swarmfit",
-    help="A fast particle swarm, and X-ray to CT registration with it.",
+    help="A fast particle swarm; X-ray to CT registration, and MRI classification, with it.",
     version=__version__,
     default_parameter=Parameter(negative_iterable=()),
     result_action="return_value",
 )
-for _command in ("demo", "register", "render", "info"):
+_COMMANDS = (
+    "demo register render compare tune train evaluate predict compress export reproduce info"
+)
+for _command in _COMMANDS.split():
     app.command(f"swarmfit.cli.{_command}:{_command}", name=_command)
 
 
@@ -37,4 +41,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe may not take Greek letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

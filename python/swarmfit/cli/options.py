@@ -1,6 +1,7 @@
 """Options that `register` and `render` share: the CT, and where each camera starts."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,6 +64,12 @@ class CameraOptions:
     aim_at: int | None = None
     tag: list[str] | None = None
 
+    def for_each(self, xrays: Sequence[Path]) -> list[str]:
+        texts = self.camera or ["dicom"] * len(xrays)
+        if not xrays or len(texts) != len(xrays):
+            raise ValueError("give one or more X-rays, with one --camera for each")
+        return texts
+
     def target(self, volume: xray.Volume, scan: ScanOptions) -> Floats:
         return volume.center if self.aim_at is None else scan.labels.center_of(self.aim_at)
 
@@ -86,17 +93,17 @@ class CameraOptions:
         detector = (
             target,
             shape or DEFAULT_SHAPE,
-            _numbers("--pixel-spacing", self.pixel_spacing, (1, 2)),
+            parse_numbers("--pixel-spacing", self.pixel_spacing, (1, 2)),
         )
         far, near = self.source_to_detector, self.source_to_isocenter
         if kind == "emitter":
             names = ("theta", "phi", "radius", "shift_x", "shift_y", "gamma")
             values: dict[str, Any] = dict(
-                zip(names, _numbers("emitter:", numbers, (6,)), strict=True)
+                zip(names, parse_numbers("emitter:", numbers, (6,)), strict=True)
             )
             return xray.Camera.from_emitter(*detector, source_to_detector=far, **values)
         if kind == "c-arm":
-            primary, secondary = _numbers("c-arm:", numbers, (2,))
+            primary, secondary = parse_numbers("c-arm:", numbers, (2,))
             return xray.Camera.from_c_arm(
                 *detector,
                 primary=primary,
@@ -107,7 +114,7 @@ class CameraOptions:
         return xray.Camera.aimed(kind, *detector, source_to_detector=far, source_to_isocenter=near)
 
 
-def _numbers(name: str, text: str, counts: tuple[int, ...]) -> list[float]:
+def parse_numbers(name: str, text: str, counts: tuple[int, ...]) -> list[float]:
     try:
         numbers = [float(part) for part in text.split(",")]
     except ValueError:

@@ -3,7 +3,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from cyclopts import Parameter
@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from swarmfit import xray
 from swarmfit._arrays import Floats
 from swarmfit.cli.options import CameraOptions, ScanOptions
-from swarmfit.cli.terminal import AsJson, print_json, showing_progress
+from swarmfit.cli.terminal import AsJson, Flag, Output, print_json, showing_progress
 from swarmfit.xray.files.radiographs import frame_files
 from swarmfit.xray.files.results import Results, as_document, keyed
 from swarmfit.xray.renderers import Device
@@ -34,7 +34,7 @@ class Outputs:
         projected: The CSV file for their pixels.
     """
 
-    output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None
+    output: Output = None
     transform: Path | None = None
     csv: Path | None = None
     report: Path | None = None
@@ -55,8 +55,8 @@ def register(
     max_rotation: float = 20,
     max_translation: float = 50,
     metric: Metric = "gradient-correlation",
-    strategy: str = "taiw",
-    flat: Annotated[bool, Parameter(negative="")] = False,
+    strategy: str = "auto",
+    flat: Flag = False,
     device: Device = "auto",
     rng: int | None = None,
     as_json: AsJson = False,
@@ -72,16 +72,16 @@ def register(
         max_rotation: About each axis of the first camera, in degrees.
         max_translation: Along each, in mm.
         metric: The score to maximize.
-        strategy: The swarms': taiw, aiw, ldi, cis or constriction.
+        strategy: The swarms': a name, taiw:ALPHA,BETA, or a .json file. auto is tuned on registration.
         flat: Search as the TAIW paper does: 1,000 particles for 100 iterations, on one level.
         device: Where to render.
         rng: A seed.
     """
     cameras, scan, outputs = cameras or CameraOptions(), scan or ScanOptions(), outputs or Outputs()
-    texts = cameras.camera or ["dicom"] * len(xrays)
+    texts = cameras.for_each(xrays)
     masks = [xray.read_radiograph(path) for path in mask] if mask else [None] * len(xrays)
-    if not xrays or len(texts) != len(xrays) or len(masks) != len(xrays):
-        raise ValueError("give one or more X-rays, with one --camera, and any --mask, for each")
+    if len(masks) != len(xrays):
+        raise ValueError("give one --mask for each X-ray, or none")
     if outputs.projected and not outputs.points:
         raise ValueError("--projected needs --points")
     names, points = xray.read_points(outputs.points) if outputs.points else (None, None)

@@ -1,21 +1,29 @@
 """What the commands print."""
 
-import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from cyclopts import Parameter
 from rich.console import Console
 
+from swarmfit._output import as_json
+from swarmfit._progress import Tick, Watcher
+
 if TYPE_CHECKING:
     from swarmfit.xray import Step
 
+_LINE_SECONDS = 10
+
 AsJson: TypeAlias = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON.")]
+Flag: TypeAlias = Annotated[bool, Parameter(negative="")]
+Output: TypeAlias = Annotated[Path | None, Parameter(name=("--output", "-o"))]
 
 
 def print_json(document: Mapping[str, Any]) -> None:
-    print(json.dumps(document, indent=1, allow_nan=False))
+    print(as_json(document))
 
 
 @contextmanager
@@ -32,4 +40,37 @@ def showing_progress() -> Iterator[Callable[["Step"], None]]:
                 stages.add(step.stage)
                 console.print(line)
 
+        yield show
+
+
+@contextmanager
+def showing_ticks() -> Iterator[Watcher]:
+    """Shows a long job on stderr: as a bar in a terminal, else as a line now and then."""
+    from rich import progress
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task, last, printed = bar.add_task("Preparing", total=None, note=""), Tick("", 0, 0), 0.0
+
+    def show(tick: Tick) -> None:
+        nonlocal last, printed
+        is_new = tick.stage != last.stage or tick.done < last.done
+        if is_new:
+            bar.reset(task, total=tick.total, description=tick.stage, note=tick.note)
+        bar.update(task, completed=tick.done, note=tick.note)
+        if bar.disable and (is_new or time.monotonic() > printed + _LINE_SECONDS):
+            console.print(f"{tick.stage}: {tick.done / tick.total:.0%} {tick.note}".rstrip())
+            printed = time.monotonic()
+        last = tick
+
+    with bar:
         yield show

@@ -4,29 +4,24 @@ import json
 import zipfile
 from typing import Any
 
+from swarmfit._formats import Format
+from swarmfit._input import existing, naming
 from swarmfit._output import PathLike, replacing
 
-FORMAT = {"format": "swarmfit-checkpoint", "version": 1}
+FORMAT = Format("checkpoint", 1)
 
 
 def write(path: PathLike, header: dict[str, Any], engine: bytes) -> None:
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr("run.json", json.dumps(FORMAT | header))
+        archive.writestr("run.json", json.dumps(FORMAT.stamp | header))
         archive.writestr("engine.cbor", engine)
 
 
 def read(path: PathLike) -> tuple[dict[str, Any], bytes]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            header, engine = json.loads(archive.read("run.json")), archive.read("engine.cbor")
-    except (zipfile.BadZipFile, KeyError, ValueError) as error:
-        raise ValueError(f"{path}: it is not a swarmfit checkpoint, or it is damaged") from error
-    require_known(header, str(path))
-    return {key: value for key, value in header.items() if key not in FORMAT}, engine
-
-
-def require_known(header: dict[str, Any], name: str) -> None:
-    if header.get("version") != FORMAT["version"]:
-        raise ValueError(
-            f"{name} has format version {header.get('version')}: it needs a newer swarmfit"
-        )
+    with naming(existing(path)):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                header, engine = json.loads(archive.read("run.json")), archive.read("engine.cbor")
+        except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError, EOFError, OSError) as error:
+            raise ValueError("it is not a swarmfit checkpoint, or it is damaged") from error
+        return FORMAT.opened(header), engine

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,12 @@ class Call:
     fun: Objective
     args: tuple[Any, ...]
     vectorized: bool
+
+    @classmethod
+    def of(cls, fun: Objective, args: Any, vectorized: bool) -> Self:
+        """An objective may say for itself that it is `vectorized`."""
+        says_so = getattr(fun, "vectorized", None) is True
+        return cls(fun, args if isinstance(args, tuple) else (args,), vectorized or says_so)
 
     @property
     def builtin(self) -> str | None:

@@ -9,18 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from swarmfit._arrays import Seed
-from swarmfit._output import PathLike
+from swarmfit._output import Pacer, PathLike
 from swarmfit.optimize.evaluation import Call, Objective
 from swarmfit.optimize.plan import Bounds, Plan, draw_seeds
 from swarmfit.optimize.result import Result
-from swarmfit.optimize.strategy import Strategy
+from swarmfit.optimize.strategy import StrategyLike
 from swarmfit.optimize.swarm import Swarm
 from swarmfit.optimize.workers import Pool, Workers
 
 # How long the loop may stay in Rust before Python looks for Ctrl-C.
 _BLINK = 0.03
-# Checkpoints are at least this far apart, and take at most this share of the time.
-_SAVE_SECONDS, _SAVE_SHARE = 1.0, 0.02
 
 
 def minimize(
@@ -29,7 +27,7 @@ def minimize(
     *,
     x0: ArrayLike | None = None,
     args: tuple[Any, ...] = (),
-    strategy: Strategy | str = "auto",
+    strategy: StrategyLike = "auto",
     particles: int | None = None,
     maxiter: int | None = None,
     maxfev: int | None = None,
@@ -60,7 +58,7 @@ def minimize(
         bounds: (low, high) for each dimension, or SciPy's `Bounds`.
         x0: One starting guess, or one in each row.
         args: Further arguments of `fun`.
-        strategy: A `Strategy`, or "auto", "taiw", "aiw", "ldi", "cis" or "constriction".
+        strategy: A `Strategy`, its file, or "auto", "taiw", "aiw", "ldi", "cis" or "constriction".
         particles: The size of the swarm; for "auto", of its first full one.
         maxiter: Iterations after the first evaluation.
         maxfev: A hard cap on evaluations. "auto" spends it, on restarts.
@@ -108,7 +106,7 @@ def minimize(
         except StopIteration:
             return True
 
-    call = Call(fun, args if isinstance(args, tuple) else (args,), vectorized)
+    call = Call.of(fun, args, vectorized)
     try:
         result = drive(
             swarm, call, Pool(workers), watch if callback or history else None, max_time, checkpoint
@@ -129,21 +127,23 @@ def drive(
 ) -> Result:
     """Runs a swarm to its end. `watch` is called after each iteration, and may stop it."""
     deadline = time.monotonic() + (max_time or math.inf)
-    next_save, reason = 0.0, "running"
+    reason = "running"
+
+    def save() -> None:
+        if checkpoint is not None:
+            swarm.save(checkpoint)
+
+    save_now_and_then = Pacer(save)
     try:
         while not swarm.done and reason == "running":
-            now = time.monotonic()
-            if checkpoint is not None and now >= next_save:
-                swarm.save(checkpoint)
-                next_save = now + max(_SAVE_SECONDS, (time.monotonic() - now) / _SAVE_SHARE)
-            swarm.advance(call, pool, 0.0 if watch else min(_BLINK, deadline - now))
+            save_now_and_then()
+            swarm.advance(call, pool, 0.0 if watch else min(_BLINK, deadline - time.monotonic()))
             if watch and watch():
                 reason = "callback"
             elif time.monotonic() >= deadline:
                 reason = "time"
     finally:
-        if checkpoint is not None:
-            swarm.save(checkpoint)
+        save()
     return swarm.result(reason)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from swarmfit._arrays import Bools, Floats, Seed
-from swarmfit.optimize.strategy import Strategy, as_strategy
+from swarmfit.optimize.strategy import Strategy, StrategyLike, as_strategy
 
 DEFAULT_PARTICLES = 40
 DEFAULT_ITERATIONS = 1000
@@ -48,7 +48,7 @@ class Plan:
         cls,
         bounds: Bounds,
         *,
-        strategy: Strategy | str,
+        strategy: StrategyLike,
         particles: int | None,
         maxiter: int | None,
         maxfev: int | None = None,
@@ -59,7 +59,7 @@ class Plan:
         is_timed: bool = False,
         dtype: DTypeLike = float,
     ) -> Self:
-        box, named = _as_box(bounds), as_strategy(strategy)
+        box, named = as_box(bounds), as_strategy(strategy)
         guesses, integers = _as_guesses(x0, len(box)), _widen_integers(box, integrality)
         if particles is None:
             usual = DEFAULT_PARTICLES if named else min(DEFAULT_PARTICLES, 10 + 6 * len(box))
@@ -96,7 +96,7 @@ class Plan:
             for name, value in dataclasses.asdict(self).items()
         }
         if self.strategy:
-            fields["strategy"]["inertia"]["kind"] = self.strategy.inertia.kind  # type: ignore[union-attr]
+            fields["strategy"] = self.strategy.as_fields()
         return fields
 
 
@@ -118,7 +118,7 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
     return min(count, _LARGEST_COUNT)
 
 
-def _as_box(bounds: Bounds) -> Floats:
+def as_box(bounds: Bounds) -> Floats:
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
         bounds = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub))
     wanted = "bounds must be a sequence of (low, high), one for each dimension"

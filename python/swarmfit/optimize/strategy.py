@@ -2,8 +2,20 @@
 
 import dataclasses
 import math
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from swarmfit._arrays import Floats
+from swarmfit._formats import Format
+from swarmfit._input import existing, naming, read_json
+from swarmfit._output import PathLike, write_json
+
+FORMAT = Format("strategy", 1)
 
 
 def _require_finite(**numbers: float) -> None:
@@ -38,6 +50,11 @@ class Adaptive:
 
     def __post_init__(self) -> None:
         _require_finite(alpha=self.alpha, beta=self.beta)
+
+    def at(self, isa: ArrayLike) -> Floats:
+        """ω, for drawing it."""
+        with np.errstate(all="ignore"):
+            return 1 - 1 / (1 + self.beta * np.exp(-self.alpha * np.asarray(isa)))
 
 
 @dataclass(frozen=True)
@@ -117,6 +134,30 @@ class Strategy:
         """A copy with other parts, such as `Strategy.constriction().replace(topology="ring")`."""
         return dataclasses.replace(self, **parts)
 
+    def as_fields(self) -> dict[str, Any]:
+        """In JSON's types."""
+        fields = dataclasses.asdict(self)
+        fields["inertia"]["kind"] = self.inertia.kind  # type: ignore[union-attr]
+        return fields
+
+    def save(self, path: PathLike) -> None:
+        write_json(path, FORMAT.stamp | self.as_fields())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Reads the JSON that a strategy, or the result of `tune`, was saved as."""
+        file = existing(path)
+        with naming(file):
+            parts = FORMAT.opened(read_json(file))
+            parts.pop("tuning", None)
+            kinds = {kind.kind: kind for kind in get_args(Inertia)}
+            for name, term in parts.items():
+                if isinstance(term, dict):
+                    if (kind := term.pop("kind", "linear")) not in kinds:
+                        raise ValueError(f"unknown kind {kind!r}: choose from {', '.join(kinds)}")
+                    parts[name] = kinds[kind](**term)
+            return cls(**parts)
+
     @classmethod
     def taiw(cls, alpha: float = 0.72, beta: float = -0.636) -> Self:
         """Tuned adaptive inertia: with β < 0, particles turn back."""
@@ -144,7 +185,7 @@ class Strategy:
         return cls(Linear.constant(0.7298), pull, pull, "clip", "dimension")
 
 
-_NAMED = {
+_NAMED: dict[str, Callable[..., Strategy]] = {
     "taiw": Strategy.taiw,
     "aiw": Strategy.aiw,
     "ldi": Strategy.ldi,
@@ -152,13 +193,23 @@ _NAMED = {
     "constriction": Strategy.constriction,
 }
 
+StrategyLike: TypeAlias = Strategy | PathLike
+"""A strategy, its name, its name with numbers as in "taiw:0.8,-0.9", or its JSON file."""
 
-def as_strategy(strategy: Strategy | str) -> Strategy | None:
+
+def as_strategy(strategy: StrategyLike) -> Strategy | None:
     """None stands for "auto", which is no single swarm."""
     if isinstance(strategy, Strategy):
         return strategy
+    if isinstance(strategy, os.PathLike) or str(strategy).lower().endswith(".json"):
+        return Strategy.load(strategy)
     if strategy == "auto":
         return None
-    if strategy not in _NAMED:
-        raise ValueError(f"unknown strategy {strategy!r}: choose from auto, {', '.join(_NAMED)}")
-    return _NAMED[strategy]()
+    name, _, numbers = str(strategy).partition(":")
+    try:
+        return _NAMED[name](*map(float, numbers.split(",") if numbers else ()))
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(
+            f"unknown strategy {strategy!r:.80}: choose from auto, {', '.join(_NAMED)},"
+            " taiw:ALPHA,BETA, or a .json file"
+        ) from None

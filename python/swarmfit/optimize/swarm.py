@@ -13,7 +13,7 @@ from swarmfit.optimize.decoding import Decoder
 from swarmfit.optimize.evaluation import Call, as_scalar, as_values
 from swarmfit.optimize.plan import Bounds, Plan, draw_seeds
 from swarmfit.optimize.result import MESSAGES, Result
-from swarmfit.optimize.strategy import Strategy
+from swarmfit.optimize.strategy import StrategyLike
 from swarmfit.optimize.workers import Pool
 
 
@@ -34,7 +34,7 @@ class Swarm:
         bounds: Bounds,
         *,
         x0: ArrayLike | None = None,
-        strategy: Strategy | str = "auto",
+        strategy: StrategyLike = "auto",
         particles: int | None = None,
         maxiter: int | None = None,
         maxfev: int | None = None,
@@ -166,14 +166,14 @@ class Swarm:
     def __getstate__(self) -> dict[str, Any]:
         from swarmfit.optimize.checkpoint import FORMAT
 
-        return FORMAT | {
+        return FORMAT.stamp | {
             "header": self.header,
             "engine": self._engine.dump(),
             "constraints": self._constraints,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from swarmfit.optimize.checkpoint import require_known
+        from swarmfit.optimize.checkpoint import FORMAT
 
-        require_known(state, "this pickled swarm")
+        state = FORMAT.opened(state)
         self._open(state["header"], _native.Swarm.load(state["engine"]), state["constraints"])

@@ -1,7 +1,7 @@
 """Work on other processes and machines. Results come back in order, so no bit depends on where."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -40,9 +40,10 @@ class Pool:
     def is_serial(self) -> bool:
         return self._count == 1
 
-    def map(self, function: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
+    def map(self, function: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R]:
         if self.is_serial:
-            return list(map(function, items))
+            yield from map(function, items)
+            return
         import loky
 
         executor = self._executor or loky.get_reusable_executor(self._count)
@@ -50,7 +51,7 @@ class Pool:
         portable = loky.wrap_non_picklable_objects(function, keep_wrapper=False)
         futures = [executor.submit(_apply, portable, item) for item in items]
         try:
-            return [future.result() for future in futures]
+            yield from (future.result() for future in futures)
         finally:
             for future in futures:
                 future.cancel()
@@ -64,7 +65,8 @@ class Pool:
             if self._count is None
             else self._count * (1 if call.vectorized else _TASKS_PER_WORKER)
         )
-        return np.concatenate(self.map(call, np.array_split(points, min(tasks, len(points)))))
+        shares = np.array_split(points, min(tasks, len(points)))
+        return np.concatenate(list(self.map(call, shares)))
 
 
 def _apply(function: Callable[[_T], _R], item: _T) -> _R:

@@ -55,7 +55,7 @@ class Camera:
     def __post_init__(self) -> None:
         matrix = as_finite("the camera matrix", self.matrix, (3, 4))
         sizes = np.abs(matrix[:, :3]).max(axis=1, keepdims=True)
-        if not sizes.all() or abs(np.linalg.det(matrix[:, :3] / sizes)) < 1e-10:
+        if sizes.min() <= 1e-12 * sizes.max() or abs(np.linalg.det(matrix[:, :3] / sizes)) < 1e-10:
             raise ValueError("the camera matrix is singular: its left 3×3 block has no inverse")
         matrix.flags.writeable = False
         object.__setattr__(self, "matrix", matrix)

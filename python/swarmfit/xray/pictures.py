@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from swarmfit._arrays import Bools, Floats
-from swarmfit._extras import needs_extra
-from swarmfit._output import PathLike, replacing
+from swarmfit._figures import new_figure, save_figure
+from swarmfit._output import PathLike
 from swarmfit.xray.camera import Camera
 from swarmfit.xray.geometry import facing, millimetres_per_pixel
 from swarmfit.xray.registration import masks
@@ -23,12 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIDE = 512
-
-
-def new_figure(width: float, height: float) -> "Figure":
-    with needs_extra("xray"):
-        from matplotlib.figure import Figure
-    return Figure(figsize=(width, height), dpi=100)
 
 
 class Painter:
@@ -94,8 +88,7 @@ def save_overlay(
     figure = Painter(volume, view, found.polarities[index], found.cameras[index]).rows(
         {"before": view.camera, "after": found.cameras[index]}
     )
-    with replacing(path) as draft:
-        figure.savefig(draft)
+    save_figure(path, figure)
 
 
 def convergence(found: Registration) -> "Figure":

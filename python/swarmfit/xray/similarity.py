@@ -13,7 +13,7 @@ Metric: TypeAlias = Literal[
     "gradient-correlation", "ncc", "gradient-orientation", "mutual-information"
 ]
 PATCH = _native.PATCH
-_BINS = 16
+_BINS = _native.BINS
 _TINY = 1e-30
 
 

@@ -5,11 +5,13 @@ use numpy::{Element, PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use swarmfit_machine::simd_level;
-use swarmfit_swarm::{self as core, Compiled, Function, Real};
+use swarmfit_swarm::{self as core, Compiled, Function, Optimizer, Real};
 
 use crate::errors::{choose, from_swarm};
 use crate::interrupt::interruptible;
 use crate::settings::Settings;
+
+type Numbers<'py> = Bound<'py, PyArray1<f64>>;
 
 pub fn function_named(name: &str) -> PyResult<Function> {
     let functions = [
@@ -43,21 +45,27 @@ pub fn evaluate<'py>(function: &str, points: Points<'py>) -> PyResult<Bound<'py,
     }
 }
 
-/// The lowest value of a built-in function that each seed's run finds.
+/// The value, point and curve of each trial: a run's settings, all of one precision, and its seed.
 #[pyfunction]
-pub fn study(
-    py: Python,
-    settings: &Settings,
+pub fn study<'py>(
+    py: Python<'py>,
+    trials: Vec<(Py<Settings>, u64)>,
     function: &str,
-    seeds: Vec<u64>,
-) -> PyResult<Vec<f64>> {
+    traced: bool,
+) -> PyResult<Vec<(f64, Numbers<'py>, Numbers<'py>)>> {
+    fn start<T: Real>((settings, seed): &(Py<Settings>, u64)) -> Result<Optimizer<T>, core::Error> {
+        settings.get().start(*seed)
+    }
     let function = function_named(function)?;
-    let values = interruptible(py, |cancelled| match settings.single_precision {
-        true => core::study::<f32>(|seed| settings.start(seed), function, &seeds, cancelled)
-            .map(|v| v.into_iter().map(f64::from).collect()),
-        false => core::study::<f64>(|seed| settings.start(seed), function, &seeds, cancelled),
+    let is_single = trials.iter().all(|(settings, _)| settings.get().single_precision);
+    let outcomes = interruptible(py, |cancelled| match is_single {
+        true => core::study(&trials, start::<f32>, function, traced, cancelled),
+        false => core::study(&trials, start::<f64>, function, traced, cancelled),
     });
-    values?.map_err(from_swarm)
+    let outcomes = outcomes?.map_err(from_swarm)?.into_iter();
+    Ok(outcomes
+        .map(|run| (run.value, run.point.into_pyarray(py), run.curve.into_pyarray(py)))
+        .collect())
 }
 
 /// `function` is the capsule of a `scipy.LowLevelCallable`, whose name is its C signature.
@@ -79,7 +87,7 @@ pub fn compiled_from(function: &Bound<PyCapsule>) -> PyResult<Compiled> {
 pub fn evaluate_compiled<'py>(
     function: &Bound<'py, PyCapsule>,
     points: PyReadonlyArray2<f64>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+) -> PyResult<Numbers<'py>> {
     let (compiled, dimensions, mut points) =
         (compiled_from(function)?, points.shape()[1].max(1), points.to_vec()?);
     let values: Vec<_> = function

@@ -5,6 +5,7 @@ mod errors;
 mod functions;
 mod interrupt;
 mod settings;
+mod steering;
 mod swarm;
 
 #[pyo3::pymodule]
@@ -18,12 +19,18 @@ mod _native {
     #[pymodule_export]
     use crate::settings::Settings;
     #[pymodule_export]
+    use crate::steering::Steering;
+    #[pymodule_export]
     use crate::swarm::Swarm;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
+    const BINS: usize = swarmfit_drr::BINS;
+    #[pymodule_export]
     const PATCH: usize = swarmfit_drr::PATCH;
+    #[pymodule_export]
+    const ROW_MULTIPLE: usize = swarmfit_swarm::ROW_MULTIPLE;
 
     /// The SIMD level in use.
     #[pyfunction]

@@ -86,7 +86,7 @@ const TOPOLOGIES: &[(&str, Topology)] = &[
 ];
 
 /// Reads a `swarmfit.Strategy`.
-fn read_strategy(strategy: &Bound<PyAny>) -> PyResult<Strategy> {
+pub fn read_strategy(strategy: &Bound<PyAny>) -> PyResult<Strategy> {
     let word = |name: &str| strategy.getattr(name)?.extract::<String>();
     let inertia = strategy.getattr("inertia")?;
     Ok(Strategy {

@@ -15,7 +15,7 @@ mod warp;
 
 pub use projector::Projector;
 pub use reduce::{Window, reduce};
-pub use score::{Metric, PATCH, Target};
+pub use score::{BINS, Metric, PATCH, Target};
 pub use tile::Rays;
 
 /// Why a volume, camera or target cannot be used.

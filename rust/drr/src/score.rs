@@ -6,7 +6,7 @@ use crate::Error;
 
 /// The side of a patch, in pixels.
 pub const PATCH: usize = 8;
-const BINS: usize = 16;
+pub const BINS: usize = 16;
 const TINY: f32 = 1e-30;
 
 /// A measure of similarity: higher is better, and 0 is what unrelated images get.

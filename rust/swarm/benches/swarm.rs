@@ -9,10 +9,11 @@ fn time<T: Real>(c: &mut Criterion, name: &str, function: Function, settings: Se
     let seeds: Vec<u64> = (0..runs).collect();
     c.bench_function(name, |b| {
         b.iter(|| {
-            study::<T>(
-                |seed| Optimizer::new(&settings, false, Rules::default(), seed),
-                function,
+            study(
                 &seeds,
+                |&seed| Optimizer::<T>::new(&settings, false, Rules::default(), seed),
+                function,
+                false,
                 &AtomicBool::new(false),
             )
             .unwrap()

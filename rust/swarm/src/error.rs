@@ -17,6 +17,8 @@ pub enum Error {
     TooLarge { particles: usize, dimensions: usize },
     #[error("draws along principal axes take up to {MAX_PRINCIPAL_DIMENSIONS} dimensions, not {0}")]
     TooManyAxes(usize),
+    #[error("a swarm over weights cannot draw along principal axes")]
+    AxesWithoutBox,
     #[error("no memory for a swarm of {0} bytes")]
     OutOfMemory(usize),
     #[error("expected {expected} {what}, got {found}")]

@@ -2,12 +2,12 @@
 
 use std::f64::consts::LOG2_E;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u32x16};
 use swarmfit_machine::Buffer;
 
 use crate::layout::Layout;
 use crate::real::{Mask, Vector, exp2, splat};
-use crate::{Boundary, Draws, Error, Inertia, Real, Settings, Stream, Topology};
+use crate::{Boundary, Draws, Error, Inertia, Real, Strategy, Stream, Topology};
 
 /// The box, with a number for each padded dimension.
 pub(crate) struct Space<T> {
@@ -62,7 +62,8 @@ pub(crate) struct Stretch<'a, T> {
 #[derive(Clone, Copy)]
 pub(crate) struct Flight<'a, T> {
     pub layout: Layout,
-    pub space: &'a Space<T>,
+    /// The lows and the highs, where there is a box.
+    pub walls: [&'a [T]; 2],
     /// g: one point, or with `Rule::guided` one for each particle.
     pub guide: &'a [T],
     pub stream: Stream,
@@ -83,31 +84,31 @@ pub(crate) struct Rule {
     pub per_dimension: bool,
     pub guided: bool,
     pub limited: bool,
-    pub boundary: Boundary,
+    /// `None` where there is no box: lengths are then relative to 1.
+    pub boundary: Option<Boundary>,
 }
 
-const TEXTBOOK: Rule = Rule {
+pub(crate) const TEXTBOOK: Rule = Rule {
     adaptive: false,
     per_dimension: true,
     guided: false,
     limited: false,
-    boundary: Boundary::Clip,
+    boundary: Some(Boundary::Clip),
 };
-const TAIW: Rule =
-    Rule { adaptive: true, per_dimension: false, boundary: Boundary::Fly, ..TEXTBOOK };
+pub(crate) const TAIW: Rule =
+    Rule { adaptive: true, per_dimension: false, boundary: Some(Boundary::Fly), ..TEXTBOOK };
 
 impl<'a, T: Real> Flight<'a, T> {
     /// Move number `iteration`, counted from 1.
     pub fn new(
-        settings: &Settings,
+        strategy: Strategy,
         layout: Layout,
-        space: &'a Space<T>,
+        space: Option<&'a Space<T>>,
         guide: &'a [T],
         seed: u64,
         iteration: u64,
+        progress: f64,
     ) -> Self {
-        let strategy = settings.strategy;
-        let progress = iteration as f64 / settings.iterations as f64;
         let shared = strategy.inertia.shared(seed, iteration, progress);
         let (alpha, inertia) = match strategy.inertia {
             Inertia::Adaptive { alpha, beta } => (alpha, beta),
@@ -115,7 +116,7 @@ impl<'a, T: Real> Flight<'a, T> {
         };
         Self {
             layout,
-            space,
+            walls: space.map_or([&[], &[]], |space| [&space.low, &space.high]),
             guide,
             stream: Stream::new(seed, iteration),
             rule: Rule {
@@ -123,7 +124,7 @@ impl<'a, T: Real> Flight<'a, T> {
                 per_dimension: strategy.draws != Draws::PerParticle,
                 guided: !matches!(strategy.topology, Topology::Global | Topology::Centroid),
                 limited: strategy.velocity_limit.is_some(),
-                boundary: strategy.boundary,
+                boundary: space.map(|_| strategy.boundary),
             },
             inertia: T::of(inertia),
             rate: T::of(-alpha * LOG2_E),
@@ -163,7 +164,10 @@ impl<'a, T: Real> Flight<'a, T> {
             }
             false => &self.guide[span.clone()],
         };
-        let (lows, highs) = (&self.space.low[span.clone()], &self.space.high[span]);
+        let (lows, highs) = match rule.boundary {
+            Some(_) => (&self.walls[0][span.clone()], &self.walls[1][span]),
+            None => self.walls.into(),
+        };
 
         let (first_draw, lane_step) = match rule.per_dimension {
             true => {
@@ -183,8 +187,13 @@ impl<'a, T: Real> Flight<'a, T> {
             let v = Vector::<T, S>::from_slice(simd, velocity);
             let p = Vector::<T, S>::from_slice(simd, best);
             let g = along_dimensions(simd, ROWS || rule.guided, guide, index);
-            let low = along_dimensions(simd, ROWS, lows, index);
-            let high = along_dimensions(simd, ROWS, highs, index);
+            let (low, high) = match rule.boundary {
+                Some(_) => (
+                    along_dimensions(simd, ROWS, lows, index),
+                    along_dimensions(simd, ROWS, highs, index),
+                ),
+                None => (splat::<T, S>(simd, 0.0), splat::<T, S>(simd, 1.0)),
+            };
             if rule.per_dimension {
                 pulls = self.pulls::<S>(counters);
                 counters += if ROWS { 2 * lanes as u32 } else { 2 };
@@ -200,8 +209,9 @@ impl<'a, T: Real> Flight<'a, T> {
                 v = v.max_precise(-limit).min(limit);
             }
 
-            let (x, v) = meet_walls::<T, S>(simd, rule.boundary, x + v, v, p, [low, high]);
-            if rule.boundary == Boundary::Fly {
+            let boundary = rule.boundary.unwrap_or(Boundary::Fly);
+            let (x, v) = meet_walls::<T, S>(simd, boundary, x + v, v, p, [low, high]);
+            if rule.boundary == Some(Boundary::Fly) {
                 inside &= x.simd_ge(low) & x.simd_le(high);
             }
             x.store_slice(position);
@@ -212,7 +222,7 @@ impl<'a, T: Real> Flight<'a, T> {
 
     /// c1·r1 and c2·r2.
     #[inline(always)]
-    fn pulls<S: Simd>(&self, counters: S::u32s) -> [Vector<T, S>; 2] {
+    fn pulls<S: Simd>(&self, counters: u32x16<S>) -> [Vector<T, S>; 2] {
         let [r1, r2] = T::draw::<S>(self.stream, counters);
         [r1 * self.cognitive, r2 * self.social]
     }
@@ -244,7 +254,8 @@ fn meet_walls<T: Real, S: Simd>(
 ) -> (Vector<T, S>, Vector<T, S>) {
     let zero = splat::<T, S>(simd, 0.0);
     if boundary == Boundary::Clip {
-        let clipped = flown.max_precise(low).min(high);
+        // As `max_precise`, NaN goes to the wall, but this is one instruction on x86.
+        let clipped = flown.simd_gt(low).select(flown, low).min(high);
         return (clipped, clipped.simd_eq(flown).select(velocity, zero));
     }
     // ω > 1, or its pole, overflows in the end: start again from the personal best.

@@ -4,7 +4,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use rayon::prelude::*;
 use swarmfit_machine::{Buffer, with_threads};
 
-use crate::flight::{Flight, Stretch};
+use crate::flight::{Flight, Stretch, TAIW, TEXTBOOK};
 use crate::functions::Objective;
 use crate::layout::Layout;
 use crate::real::{Mask, Vector};
@@ -46,6 +46,22 @@ impl<T: Real> Tally<T> {
     fn then(self, later: Self) -> Self {
         let best = if later.record < self.record { later } else { self };
         Self { evaluations: self.evaluations + later.evaluations, ..best }
+    }
+}
+
+/// The personal bests, and a value for each.
+#[derive(Clone, Copy)]
+pub(crate) struct Bests<'a, T> {
+    pub points: &'a [T],
+    pub values: &'a [T],
+}
+
+impl<T: Real> Bests<'_, T> {
+    /// The particles, the one with the lowest value first.
+    pub fn ranking(self) -> Vec<usize> {
+        let mut order: Vec<_> = (0..self.values.len()).collect();
+        order.sort_by(|&a, &b| self.values[a].into().total_cmp(&self.values[b].into()));
+        order
     }
 }
 
@@ -102,20 +118,16 @@ impl<T: Real> Flock<T> {
         }
     }
 
-    /// The particles, the one with the best personal best first.
-    pub fn ranking(&self) -> Vec<usize> {
-        let mut order: Vec<_> = (0..self.layout.particles).collect();
-        order.sort_by(|&a, &b| self.best_values[a].into().total_cmp(&self.best_values[b].into()));
-        order
+    pub fn bests(&self) -> Bests<'_, T> {
+        Bests { points: self.arrays()[2], values: &self.best_values[..self.layout.particles] }
     }
 
     /// Whether a sweep is worth several threads.
     pub fn is_large(&self) -> bool {
-        self.layout.len() >= 2 * SHARE
+        is_large(self.layout.len())
     }
 
     pub fn sweep(&mut self, sweep: Sweep<T>) -> Tally<T> {
-        let large = self.is_large();
         let [positions, velocities, bests] = thirds(&mut self.arrays);
         let all = Groups {
             layout: self.layout,
@@ -126,8 +138,12 @@ impl<T: Real> Flock<T> {
             best_values: &mut self.best_values,
             waiting: &mut self.waiting,
         };
-        if large { with_threads(|| all.share_out(sweep)) } else { all.sweep(sweep) }
+        all.sweep_all(sweep)
     }
+}
+
+fn is_large(numbers: usize) -> bool {
+    numbers >= 2 * SHARE
 }
 
 fn thirds<T>(arrays: &mut [T]) -> [&mut [T]; 3] {
@@ -137,20 +153,27 @@ fn thirds<T>(arrays: &mut [T]) -> [&mut [T]; 3] {
 }
 
 /// Consecutive groups of a flock.
-struct Groups<'a, T> {
-    layout: Layout,
-    first: usize,
-    positions: &'a mut [T],
-    velocities: &'a mut [T],
-    bests: &'a mut [T],
-    best_values: &'a mut [T],
-    waiting: &'a mut [u32],
+pub(crate) struct Groups<'a, T> {
+    pub layout: Layout,
+    pub first: usize,
+    pub positions: &'a mut [T],
+    pub velocities: &'a mut [T],
+    pub bests: &'a mut [T],
+    pub best_values: &'a mut [T],
+    pub waiting: &'a mut [u32],
 }
 
 impl<T: Real> Groups<'_, T> {
+    pub fn sweep_all(self, sweep: Sweep<T>) -> Tally<T> {
+        match is_large(self.positions.len()) {
+            true => with_threads(|| self.share_out(sweep)),
+            false => self.sweep(sweep),
+        }
+    }
+
     /// Splits across particles, then across the dimensions of a long row.
     fn share_out(mut self, sweep: Sweep<T>) -> Tally<T> {
-        if self.positions.len() < 2 * SHARE {
+        if !is_large(self.positions.len()) {
             return self.sweep(sweep);
         }
         if self.waiting.len() > 1 {
@@ -211,7 +234,23 @@ impl<T: Real> Groups<'_, T> {
         if self.layout.is_rows() {
             dispatch!(sweep.level, simd => self.sweep_with::<_, true>(simd, sweep))
         } else {
-            dispatch!(sweep.level, simd => self.sweep_with::<_, false>(simd, sweep))
+            dispatch!(sweep.level, simd => self.sweep_tiles(simd, sweep))
+        }
+    }
+
+    /// A tile is little work, so with the usual rules all that tiles share is set up before them.
+    #[inline(always)]
+    fn sweep_tiles<S: Simd>(self, simd: S, sweep: Sweep<T>) -> Tally<T> {
+        macro_rules! known {
+            ($flight:ident, $rule:ident) => {{
+                let flight = Some(&Flight { rule: $rule, ..*$flight });
+                self.sweep_with::<S, false>(simd, Sweep { flight, ..sweep })
+            }};
+        }
+        match sweep.flight {
+            Some(flight) if flight.rule == TEXTBOOK => known!(flight, TEXTBOOK),
+            Some(flight) if flight.rule == TAIW => known!(flight, TAIW),
+            _ => self.sweep_with::<S, false>(simd, sweep),
         }
     }
 

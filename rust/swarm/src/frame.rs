@@ -4,10 +4,10 @@ use fearless_simd::{Level, dispatch};
 use nalgebra::{DMatrix, SymmetricEigen};
 use swarmfit_machine::Buffer;
 
-use crate::flight::{Flight, Rule, Space};
+use crate::flight::{Flight, Rule};
 use crate::flock::{Flock, Sweep, Values};
 use crate::layout::Layout;
-use crate::{Boundary, Error, Real};
+use crate::{Error, Real};
 
 pub(crate) struct Frame<T> {
     layout: Layout,
@@ -17,7 +17,6 @@ pub(crate) struct Frame<T> {
     /// The flock, its guides and a unit box, as seen along the axes.
     turned: Flock<T>,
     guides: Buffer<T>,
-    space: Space<T>,
 }
 
 impl<T: Real> Frame<T> {
@@ -28,7 +27,6 @@ impl<T: Real> Frame<T> {
             widths: bounds.iter().map(|(low, high)| high - low).collect(),
             turned: Flock::new(layout)?,
             guides: Buffer::zeros(layout.len())?,
-            space: Space::new(&vec![(0.0, 1.0); bounds.len()], layout)?,
         })
     }
 
@@ -65,8 +63,8 @@ impl<T: Real> Frame<T> {
             &mut self.guides,
         );
 
-        let rule = Rule { limited: false, boundary: Boundary::Fly, ..flight.rule };
-        let free = Flight { space: &self.space, guide: &self.guides, rule, ..flight };
+        let rule = Rule { limited: false, boundary: None, ..flight.rule };
+        let free = Flight { guide: &self.guides, rule, ..flight };
         self.turned.sweep(Sweep {
             level,
             flight: Some(&free),
@@ -82,7 +80,7 @@ impl<T: Real> Frame<T> {
         let (size, half) = (self.layout.dimensions, self.layout.particles.div_ceil(2));
         let mut points = DMatrix::zeros(size, half);
         let mut point = vec![T::default(); size];
-        for (mut column, particle) in points.column_iter_mut().zip(flock.ranking()) {
+        for (mut column, particle) in points.column_iter_mut().zip(flock.bests().ranking()) {
             self.layout.read(flock.arrays()[2], particle, &mut point);
             (0..size)
                 .for_each(|d| column[d] = (point[d] - origin[d]).into() * inverse(self.widths[d]));
@@ -121,8 +119,6 @@ fn turn<T: Real>(
 ) {
     dispatch!(level, _ => match layout.width {
         1 => turn_groups::<T, 1>(layout, matrix, origin, from, to),
-        2 => turn_groups::<T, 2>(layout, matrix, origin, from, to),
-        4 => turn_groups::<T, 4>(layout, matrix, origin, from, to),
         8 => turn_groups::<T, 8>(layout, matrix, origin, from, to),
         _ => turn_groups::<T, 16>(layout, matrix, origin, from, to),
     });

@@ -27,7 +27,7 @@ impl Function {
         if dimensions == 0 {
             return Err(Error::Zero("the number of dimensions"));
         }
-        let layout = Layout::new::<T>(level, points.len() / dimensions, dimensions);
+        let layout = Layout::new::<T>(points.len() / dimensions, dimensions);
         let objective = Objective::new(self, layout);
         let mut group = vec![T::default(); layout.stride];
         let mut values = Vec::with_capacity(layout.particles + layout.width);

@@ -2,7 +2,7 @@
 
 use swarmfit_machine::Buffer;
 
-use crate::flock::Flock;
+use crate::flock::Bests;
 use crate::layout::Layout;
 use crate::{Error, Real, Stream, Topology};
 
@@ -25,7 +25,7 @@ impl<T: Real> Guides<T> {
     /// One point for the whole swarm, or one for each particle, laid out as the flock is.
     pub fn update<'a>(
         &'a mut self,
-        flock: &Flock<T>,
+        bests: Bests<T>,
         leader_best: &'a [T],
         stream: Stream,
     ) -> &'a [T] {
@@ -33,10 +33,10 @@ impl<T: Real> Guides<T> {
         let side = count.isqrt();
         match self.topology {
             Topology::Global => return leader_best,
-            Topology::Centroid => self.average(flock, leader_best),
-            Topology::Ring => self.follow(flock, |_| [1, count - 1]),
-            Topology::VonNeumann => self.follow(flock, |_| [1, count - 1, side, count - side]),
-            Topology::Random => self.follow(flock, |particle| {
+            Topology::Centroid => self.average(bests, leader_best),
+            Topology::Ring => self.follow(bests, |_| [1, count - 1]),
+            Topology::VonNeumann => self.follow(bests, |_| [1, count - 1, side, count - side]),
+            Topology::Random => self.follow(bests, |particle| {
                 [0, 1, 2]
                     .map(|draw| (stream.fine((3 * particle + draw) as u64) * count as f64) as usize)
             }),
@@ -45,29 +45,29 @@ impl<T: Real> Guides<T> {
     }
 
     /// `ahead` tells how many places after a particle its neighbours come.
-    fn follow<const N: usize>(&mut self, flock: &Flock<T>, ahead: impl Fn(usize) -> [usize; N]) {
-        let (layout, [.., bests], values) = (self.layout, flock.arrays(), &*flock.best_values);
+    fn follow<const N: usize>(&mut self, bests: Bests<T>, ahead: impl Fn(usize) -> [usize; N]) {
+        let (layout, values) = (self.layout, bests.values);
         let mut point = vec![T::default(); layout.dimensions];
         for particle in 0..layout.particles {
             let neighbours = ahead(particle).map(|places| (particle + places) % layout.particles);
             let best = neighbours
                 .into_iter()
                 .fold(particle, |a, b| if values[b] < values[a] { b } else { a });
-            layout.read(bests, best, &mut point);
+            layout.read(bests.points, best, &mut point);
             layout.write(&mut self.points, particle, point.iter().copied());
         }
     }
 
-    fn average(&mut self, flock: &Flock<T>, leader_best: &[T]) {
-        let (layout, [.., bests]) = (self.layout, flock.arrays());
+    fn average(&mut self, bests: Bests<T>, leader_best: &[T]) {
+        let layout = self.layout;
         let half = layout.particles.div_ceil(2);
         let weight = |rank: usize| ((half as f64 + 0.5) / (rank as f64 + 1.0)).ln();
         let total: f64 = (0..half).map(weight).sum();
         let mut point = vec![T::default(); layout.dimensions];
         // Summing offsets keeps a dimension that is held fixed exactly in its place.
         self.points.copy_from_slice(leader_best);
-        for (rank, &particle) in flock.ranking()[..half].iter().enumerate() {
-            layout.read(bests, particle, &mut point);
+        for (rank, &particle) in bests.ranking()[..half].iter().enumerate() {
+            layout.read(bests.points, particle, &mut point);
             let share = T::of(weight(rank) / total);
             for ((mean, &x), &origin) in self.points.iter_mut().zip(&point).zip(leader_best) {
                 *mean += share * (x - origin);

@@ -1,9 +1,7 @@
 //! Where each coordinate of each particle lies in memory.
 
-use fearless_simd::{Level, dispatch, prelude::*};
-
 use crate::Real;
-use crate::real::Vector;
+use crate::real::VECTOR_BYTES;
 
 /// From this many dimensions on, one particle fills vectors well by itself.
 const ROW_DIMENSIONS: usize = 48;
@@ -23,11 +21,8 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new<T: Real>(level: Level, particles: usize, dimensions: usize) -> Self {
-        fn lanes<T: Real, S: Simd>(_: S) -> usize {
-            Vector::<T, S>::LEN
-        }
-        let lanes = dispatch!(level, simd => lanes::<T, _>(simd));
+    pub fn new<T: Real>(particles: usize, dimensions: usize) -> Self {
+        let lanes = VECTOR_BYTES / size_of::<T>();
         let width = if dimensions < ROW_DIMENSIONS { lanes } else { 1 };
         Self { particles, dimensions, width, stride: (dimensions * width).next_multiple_of(lanes) }
     }

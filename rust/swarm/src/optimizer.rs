@@ -56,7 +56,7 @@ impl<T: Real> InBox<T> {
     fn new(settings: &Settings, endless: bool, seed: u64) -> Result<Self, Error> {
         settings.check::<T>()?;
         let size = settings.bounds.len();
-        let space = Space::<T>::new(&settings.bounds, Layout::new::<T>(settings.level, 1, size))?;
+        let space = Space::<T>::new(&settings.bounds, Layout::new::<T>(1, size))?;
         let walls: Vec<(f64, f64)> =
             (0..size).map(|d| (space.low[d].into(), space.high[d].into())).collect();
         let free = walls.iter().filter(|(low, high)| low < high).count();

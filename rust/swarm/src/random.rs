@@ -1,7 +1,7 @@
 //! Random numbers as a function of (seed, iteration, counter), so that no order of work,
 //! and thus no number of threads, can change them.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u32x16};
 
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 const WEYL: u32 = 0x9E37_79B9;
@@ -38,7 +38,7 @@ impl Stream {
 
     /// 32 random bits for each lane's counter. Only AVX-512 multiplies wider lanes.
     #[inline(always)]
-    pub fn bits<S: Simd>(self, counters: S::u32s) -> S::u32s {
+    pub fn bits<S: Simd>(self, counters: u32x16<S>) -> u32x16<S> {
         let mut z = counters * WEYL + self.0 as u32;
         z = (z ^ (z >> 16)) * FIRST;
         // The key's other half goes in here, or two streams would be shifted copies of each other.

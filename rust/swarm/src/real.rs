@@ -1,13 +1,16 @@
 //! What differs between `f32` and `f64`, and the elementary functions on vectors of either.
 
-use fearless_simd::{SimdFloatElement, prelude::*};
+use fearless_simd::{SimdFloatElement, f32x16, f64x8, prelude::*, u32x16, u64x8};
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Stream;
 
-/// The widest vector of `T` at the level `S`.
-pub(crate) type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
+pub(crate) const VECTOR_BYTES: usize = 64;
+
+/// As wide at every level. Narrower registers then work on independent halves, which hides the
+/// latency of the long chains in a move.
+pub(crate) type Vector<T, S> = <T as Real>::Wide<S>;
 pub(crate) type Mask<T, S> = <Vector<T, S> as SimdBase<S>>::Mask;
 
 /// `f32` or `f64`.
@@ -21,6 +24,8 @@ pub trait Real:
     + DeserializeOwned
     + 'static
 {
+    type Wide<S: Simd>: SimdFloat<S, Element = Self>;
+
     /// Far enough below the largest number that the velocity rule cannot overflow in the box.
     const LARGEST_BOUND: f64;
     const TINY: f64;
@@ -40,13 +45,15 @@ pub trait Real:
     fn power_of_two<S: Simd>(n: Vector<Self, S>) -> Vector<Self, S>;
 
     /// The counters of draws 0, `step`, 2·`step`…, as [`Real::draw`] wants them.
-    fn counters<S: Simd>(simd: S, step: u32) -> S::u32s;
+    fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S>;
 
     /// (r1, r2) in [0, 1). Draw number n takes them from the counters 2n and 2n + 1.
-    fn draw<S: Simd>(stream: Stream, counters: S::u32s) -> [Vector<Self, S>; 2];
+    fn draw<S: Simd>(stream: Stream, counters: u32x16<S>) -> [Vector<Self, S>; 2];
 }
 
 impl Real for f32 {
+    type Wide<S: Simd> = f32x16<S>;
+
     const LARGEST_BOUND: f64 = 1e30;
     const TINY: f64 = f32::MIN_POSITIVE as f64;
     const ISA_EPSILON: f64 = 1e-9;
@@ -65,28 +72,30 @@ impl Real for f32 {
     }
 
     #[inline(always)]
-    fn power_of_two<S: Simd>(n: S::f32s) -> S::f32s {
+    fn power_of_two<S: Simd>(n: f32x16<S>) -> f32x16<S> {
         // Adding 2²³ leaves the biased exponent in the lowest bits.
-        S::f32s::from_bits((n + (8_388_608.0 + 127.0)).to_bits() << 23)
+        f32x16::<S>::from_bits((n + (8_388_608.0 + 127.0)).to_bits() << 23)
     }
 
     #[inline(always)]
-    fn counters<S: Simd>(simd: S, step: u32) -> S::u32s {
-        S::u32s::from_fn(simd, |lane| 2 * lane as u32) * step
+    fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S> {
+        u32x16::<S>::from_fn(simd, |lane| 2 * lane as u32) * step
     }
 
     #[inline(always)]
-    fn draw<S: Simd>(stream: Stream, counters: S::u32s) -> [S::f32s; 2] {
+    fn draw<S: Simd>(stream: Stream, counters: u32x16<S>) -> [f32x16<S>; 2] {
         let one = 1f32.to_bits();
         let (first, second) = (stream.bits::<S>(counters), stream.bits::<S>(counters + 1));
         [
-            S::f32s::from_bits((first >> 9) | one) - 1.0,
-            S::f32s::from_bits((second >> 9) | one) - 1.0,
+            f32x16::<S>::from_bits((first >> 9) | one) - 1.0,
+            f32x16::<S>::from_bits((second >> 9) | one) - 1.0,
         ]
     }
 }
 
 impl Real for f64 {
+    type Wide<S: Simd> = f64x8<S>;
+
     const LARGEST_BOUND: f64 = 1e300;
     const TINY: f64 = f64::MIN_POSITIVE;
     const ISA_EPSILON: f64 = 1e-15;
@@ -123,23 +132,23 @@ impl Real for f64 {
     }
 
     #[inline(always)]
-    fn power_of_two<S: Simd>(n: S::f64s) -> S::f64s {
-        S::f64s::from_bits((n + (4_503_599_627_370_496.0 + 1023.0)).to_bits() << 52)
+    fn power_of_two<S: Simd>(n: f64x8<S>) -> f64x8<S> {
+        f64x8::<S>::from_bits((n + (4_503_599_627_370_496.0 + 1023.0)).to_bits() << 52)
     }
 
     #[inline(always)]
-    fn counters<S: Simd>(simd: S, step: u32) -> S::u32s {
+    fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S> {
         // Each 64-bit lane holds both counters of its draw.
-        S::u32s::from_fn(simd, |half| (half as u32 & !1).wrapping_mul(step) + (half as u32 & 1))
+        u32x16::<S>::from_fn(simd, |half| (half as u32 & !1).wrapping_mul(step) + (half as u32 & 1))
     }
 
     #[inline(always)]
-    fn draw<S: Simd>(stream: Stream, counters: S::u32s) -> [S::f64s; 2] {
-        let both: S::u64s = stream.bits::<S>(counters).bitcast();
+    fn draw<S: Simd>(stream: Stream, counters: u32x16<S>) -> [f64x8<S>; 2] {
+        let both: u64x8<S> = stream.bits::<S>(counters).bitcast();
         let (mantissa, one) = (u64::from(u32::MAX) << 20, 1f64.to_bits());
         [
-            S::f64s::from_bits(((both << 20) & mantissa) | one) - 1.0,
-            S::f64s::from_bits(((both >> 12) & mantissa) | one) - 1.0,
+            f64x8::<S>::from_bits(((both << 20) & mantissa) | one) - 1.0,
+            f64x8::<S>::from_bits(((both >> 12) & mantissa) | one) - 1.0,
         ]
     }
 }

@@ -1,3 +1,5 @@
+//! Many runs on a built-in function.
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -6,24 +8,42 @@ use swarmfit_machine::with_threads;
 
 use crate::{Error, Function, Optimizer, Real};
 
-/// The lowest value that each seed's run finds. Runs are spread over the threads.
+const BLINK: Duration = Duration::from_millis(50);
+
+/// How a run ended.
+#[derive(Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub value: f64,
+    pub point: Vec<f64>,
+    /// If traced: the best value after each iteration, from the first evaluation on.
+    pub curve: Vec<f64>,
+}
+
+/// Makes the run that `start` gives for each trial. Runs are spread over the threads.
 ///
-/// Setting `cancelled` ends the study within a blink, with values of no use.
-pub fn study<T: Real>(
-    start: impl Fn(u64) -> Result<Optimizer<T>, Error> + Sync,
+/// Setting `cancelled` ends the study within a blink, with outcomes of no use.
+pub fn study<T: Real, Trial: Sync>(
+    trials: &[Trial],
+    start: impl Fn(&Trial) -> Result<Optimizer<T>, Error> + Sync,
     function: Function,
-    seeds: &[u64],
+    traced: bool,
     cancelled: &AtomicBool,
-) -> Result<Vec<T>, Error> {
-    let run = |&seed: &u64| {
+) -> Result<Vec<Outcome>, Error> {
+    let run = |trial: &Trial| {
         if cancelled.load(Ordering::Relaxed) {
-            return Ok(T::of(f64::NAN));
+            return Ok(Outcome::default());
         }
-        let mut optimizer = start(seed)?;
+        let (mut optimizer, mut curve) = (start(trial)?, Vec::new());
         while optimizer.stop().is_none() && !cancelled.load(Ordering::Relaxed) {
-            optimizer.run(function, Instant::now() + Duration::from_millis(50))?;
+            optimizer.run(function, Instant::now() + BLINK * u32::from(!traced))?;
+            if traced {
+                // Iterations with every particle outside the box pass unseen.
+                let next = optimizer.counts().0 + u64::from(optimizer.stop().is_some());
+                curve.resize(next as usize, optimizer.best().1.into());
+            }
         }
-        Ok(optimizer.best().1)
+        let (point, value) = optimizer.best();
+        Ok(Outcome { value: value.into(), point: point.iter().map(|&x| x.into()).collect(), curve })
     };
-    with_threads(|| seeds.par_iter().with_max_len(1).map(run).collect())
+    with_threads(|| trials.par_iter().with_max_len(1).map(run).collect())
 }

@@ -48,7 +48,7 @@ impl<T: Real> Swarm<T> {
     pub fn new(settings: &Settings, seed: u64) -> Result<Self, Error> {
         settings.check::<T>()?;
         let dimensions = settings.bounds.len();
-        let layout = Layout::new::<T>(settings.level, settings.particles, dimensions);
+        let layout = Layout::new::<T>(settings.particles, dimensions);
         let space = Space::new(&settings.bounds, layout)?;
         let mut flock = Flock::new(layout)?;
         scatter(&mut flock, settings, layout, &space, Stream::new(seed, 0));
@@ -100,7 +100,7 @@ impl<T: Real> Swarm<T> {
 
     /// How far apart the better half's bests lie: in value, and at most along any dimension.
     pub(crate) fn spread(&self) -> (f64, f64) {
-        let ([.., bests], ranking) = (self.flock.arrays(), self.flock.ranking());
+        let ([.., bests], ranking) = (self.flock.arrays(), self.flock.bests().ranking());
         let better = &ranking[..ranking.len().div_ceil(2)];
         let (mut point, mut farthest) = (self.best_position().to_vec(), 0f64);
         for &particle in better {
@@ -223,8 +223,11 @@ impl<T: Real> Swarm<T> {
             ..
         } = self;
         let flight = moving.then(|| {
-            let guide = guides.update(flock, leader_best, Stream::new(*seed, *iteration));
-            let flight = Flight::new(settings, *layout, space, guide, *seed, *iteration);
+            let guide = guides.update(flock.bests(), leader_best, Stream::new(*seed, *iteration));
+            let (strategy, progress) =
+                (settings.strategy, *iteration as f64 / settings.iterations as f64);
+            let flight =
+                Flight::new(strategy, *layout, Some(space), guide, *seed, *iteration, progress);
             match frame {
                 Some(frame) => frame.steer(settings.level, flock, leader_best, flight),
                 None => flight,

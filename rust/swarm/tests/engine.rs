@@ -261,10 +261,11 @@ fn the_number_of_threads_changes_no_bit() {
             let small = settings(6, STRATEGIES[1], 50, 30);
             (
                 swarms,
-                study::<f64>(
-                    |seed| Optimizer::new(&small, false, Rules::default(), seed),
-                    Function::Rosenbrock,
+                study(
                     &[1, 2, 3, 4, 5],
+                    |&seed| Optimizer::<f64>::new(&small, false, Rules::default(), seed),
+                    Function::Rosenbrock,
+                    true,
                     &AtomicBool::new(false),
                 ),
             )

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from swarmfit._arrays import Floats
 from swarmfit._extras import needs_extra
+from swarmfit._input import existing
 from swarmfit._output import PathLike
 from swarmfit.xray.camera import Camera, as_finite
-from swarmfit.xray.files.images import existing, reading
+from swarmfit.xray.files.images import reading
 
 # The primary angle, and the orientation in which the view is usually shown.
 _VIEW_POSITIONS = {"PA": (0, "LF"), "AP": (180, "LF"), "LL": (90, None), "RL": (-90, None)}

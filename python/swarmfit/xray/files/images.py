@@ -1,13 +1,18 @@
 """SimpleITK, which decodes all pixels, behind errors that name the file."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from swarmfit._extras import needs_extra
-from swarmfit._output import PathLike
+from swarmfit._input import naming
+from swarmfit._output import PathLike, replacing
 
 # ITK picks these readers by lower-case endings alone.
 _READERS = {
@@ -22,24 +27,6 @@ def simple_itk() -> Any:
     with needs_extra("xray"):
         import SimpleITK
     return SimpleITK
-
-
-def existing(path: PathLike) -> Path:
-    found = Path(path)
-    if not found.exists():
-        raise FileNotFoundError(f"{found}: no such file or folder")
-    return found
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Puts the file's name before any error in its content."""
-    try:
-        yield
-    except KeyError as error:
-        raise ValueError(f"{path}: it lacks the field {error}") from error
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
 @contextmanager
@@ -58,6 +45,21 @@ def reading(path: Path) -> Iterator[None]:
             raise ValueError(f"cannot be read: {cause}") from error
         finally:
             itk.ProcessObject.SetGlobalWarningDisplay(shown)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[Path]:
+    """As `replacing`. ITK may cut a file short in silence, so the block must read its draft back."""
+    with replacing(path) as draft:
+        try:
+            yield draft
+        except (RuntimeError, ValueError) as error:
+            raise OSError(errno.EIO, "Not written whole; the disk may be full") from error
+
+
+def require_same(written: ArrayLike, read: ArrayLike) -> None:
+    if not np.allclose(np.ravel(written), np.ravel(read), rtol=1e-9, atol=1e-12):
+        raise ValueError("other values were read back")
 
 
 def ending_of(path: PathLike) -> str:

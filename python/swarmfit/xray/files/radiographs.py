@@ -1,7 +1,9 @@
 """X-rays from files."""
 
+import io
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,21 @@ from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
 from swarmfit._extras import needs_extra
-from swarmfit._output import PathLike, replacing
+from swarmfit._input import existing
+from swarmfit._output import PathLike
 from swarmfit.xray.camera import as_image_shape
-from swarmfit.xray.files.images import ending_of, existing, open_header, reading, simple_itk
+from swarmfit.xray.files.images import (
+    ending_of,
+    open_header,
+    reading,
+    require_same,
+    simple_itk,
+    writing,
+)
+from swarmfit.xray.files.nifti import whole_nifti
 
 MAX_FILE_PIXELS = 2**31
+_ITK_ENDINGS = (".nii", ".nrrd", ".mha")
 
 
 def read_radiograph(path: PathLike, frame: int = 0) -> Floats:
@@ -41,14 +53,24 @@ def save_radiograph(path: PathLike, image: Floats) -> None:
     """PNG (16 bits) and JPEG are scaled so that the largest value is white. Others keep the values."""
     ending = ending_of(path)
     depth = {".png": "uint16", ".jpg": "uint8", ".jpeg": "uint8"}.get(ending)
-    if not depth and ending not in (".tif", ".tiff", ".nii", ".nrrd", ".mha"):
+    if not depth and ending not in (".tif", ".tiff", *_ITK_ENDINGS):
         raise ValueError(f"{path}: the name must end in .png, .jpg, .tif, .nii, .nrrd or .mha")
     pixels = (
         np.round(image / (image.max() or 1) * np.iinfo(depth).max).astype(depth) if depth else image
     )
-    itk = simple_itk()
-    with replacing(path) as draft:
-        itk.WriteImage(itk.GetImageFromArray(pixels), str(draft))
+    with writing(path) as draft:
+        if ending in _ITK_ENDINGS:
+            simple_itk().WriteImage(simple_itk().GetImageFromArray(pixels), str(draft))
+            with whole_nifti(draft) if ending == ".nii" else nullcontext():
+                require_same(pixels, _read_file(draft))
+        else:
+            # ITK's JPEG writer ends the process if the disk is full.
+            encoded, pillow = io.BytesIO(), _pillow()
+            quality = {"quality": 95} if depth == "uint8" else {}
+            pillow.fromarray(pixels).save(
+                encoded, pillow.registered_extensions()[ending], **quality
+            )
+            draft.write_bytes(encoded.getvalue())
 
 
 def frame_files(path: PathLike) -> list[Path]:
@@ -92,18 +114,23 @@ def _read_what_itk_cannot(path: Path) -> NDArray[Any] | None:
     """ITK refuses a grey PNG with opacity, and makes up the rest of a JPEG that is cut short."""
     if ending_of(path) not in (".png", ".jpg", ".jpeg"):
         return None
-    with needs_extra("xray"):
-        from PIL import Image
+    pillow = _pillow()
     try:
-        with Image.open(path) as picture:
+        with pillow.open(path) as picture:
             as_image_shape(picture.size[::-1])
             if picture.format == "JPEG" or picture.mode == "LA":
                 return np.asarray(picture.convert("RGB"))
             if picture.format == "PNG":
                 picture.verify()
             return None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, pillow.DecompressionBombError) as error:
         raise ValueError(f"cannot be read: {error}") from error
+
+
+def _pillow() -> Any:
+    with needs_extra("xray"):
+        from PIL import Image
+    return Image
 
 
 def _grey(frame: NDArray[Any]) -> Floats:

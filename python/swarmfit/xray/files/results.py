@@ -1,27 +1,28 @@
 """Results as files that other tools read."""
 
-import csv
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from swarmfit._output import PathLike, replacing
+from swarmfit._formats import Format
+from swarmfit._input import existing, naming, read_json
+from swarmfit._output import PathLike, write_csv, write_json
 from swarmfit.xray.camera import Camera, as_finite
-from swarmfit.xray.files.images import existing, naming, simple_itk
+from swarmfit.xray.files.images import require_same, simple_itk, writing
 from swarmfit.xray.registration.result import Registration, RunnerUp, Step, Uncertainty, Verdict
 
-_FORMAT, _VERSION = "swarmfit-registration", 1
+_FORMAT = Format("registration", 1)
 
 Results: TypeAlias = Registration | Sequence[Registration] | Mapping[int, Registration]
 """What `register`, `track` or `register_bones` returns."""
 
 
 def as_document(found: Results) -> dict[str, Any]:
-    document: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
+    document = _FORMAT.stamp
     if isinstance(found, Registration):
         return document | _to_fields(found)
     if isinstance(found, Mapping):
@@ -31,20 +32,13 @@ def as_document(found: Results) -> dict[str, Any]:
 
 def save_json(path: PathLike, found: Results) -> None:
     """Writes all of a result. `load_json` reads it back."""
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(as_document(found), indent=1, allow_nan=False), "utf-8")
+    write_json(path, as_document(found))
 
 
 def load_json(path: PathLike) -> Results:
     file = existing(path)
     with naming(file):
-        document = json.loads(file.read_text("utf-8-sig"))
-        if not isinstance(document, dict) or document.get("format") != _FORMAT:
-            raise ValueError("it is not a swarmfit registration")
-        if document["version"] != _VERSION:
-            raise ValueError(
-                f"it has format version {document['version']}: it needs a newer swarmfit"
-            )
+        document = _FORMAT.opened(read_json(file))
         if "bones" in document:
             return {int(label): _from_fields(bone) for label, bone in document["bones"].items()}
         return (
@@ -64,10 +58,11 @@ def save_transform(path: PathLike, found: Registration) -> None:
     transform = itk.AffineTransform(
         ct_from_world[:3, :3].ravel().tolist(), ct_from_world[:3, 3].tolist()
     )
-    with replacing(path) as draft:
-        if draft.suffix not in (".tfm", ".txt", ".h5", ".mat"):
-            raise ValueError(f"{path}: an ITK transform's name ends in .tfm, .txt, .h5 or .mat")
+    if Path(path).suffix.lower() not in (".tfm", ".txt", ".h5", ".mat"):
+        raise ValueError(f"{path}: an ITK transform's name ends in .tfm, .txt, .h5 or .mat")
+    with writing(path) as draft:
         itk.WriteTransform(transform, str(draft))
+        require_same(transform.GetParameters(), itk.ReadTransform(str(draft)).GetParameters())
 
 
 def save_csv(path: PathLike, found: Results) -> None:
@@ -98,7 +93,7 @@ def save_csv(path: PathLike, found: Results) -> None:
         ]
         for index, result in results.items()
     ]
-    _write_rows(path, header, rows)
+    write_csv(path, header, rows)
 
 
 def save_projected_points(
@@ -109,12 +104,12 @@ def save_projected_points(
     names = [str(number + 1) for number in range(len(places))] if names is None else names
     key, results = keyed(found)
     rows = [
-        [index, result.verdict, view, _as_text(name), *pixel]
+        [index, result.verdict, view, name, *pixel]
         for index, result in results.items()
         for view, camera in enumerate(result.cameras)
         for name, pixel in zip(names, camera.project(places), strict=True)
     ]
-    _write_rows(path, [key, "verdict", "view", "name", "column", "row"], rows)
+    write_csv(path, [key, "verdict", "view", "name", "column", "row"], rows)
 
 
 def keyed(found: Results) -> tuple[str, Mapping[int, Registration]]:
@@ -122,16 +117,6 @@ def keyed(found: Results) -> tuple[str, Mapping[int, Registration]]:
     if isinstance(found, Mapping):
         return "label", found
     return "frame", dict(enumerate([found] if isinstance(found, Registration) else found))
-
-
-def _as_text(name: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
-
-
-def _write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header, *rows])
 
 
 def _to_fields(found: Registration) -> dict[str, Any]:

@@ -1,28 +1,15 @@
 """Small files that people write by hand or in a spreadsheet: cameras and points."""
 
-import csv
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from swarmfit._arrays import Floats
+from swarmfit._input import existing, naming, read_text, table_rows
 from swarmfit._output import PathLike
 from swarmfit.xray.camera import Camera
-from swarmfit.xray.files.images import existing, naming
-
-_MAX_BYTES = 2**24
-
-
-def read_text(path: Path) -> str:
-    if path.stat().st_size > _MAX_BYTES:
-        raise ValueError(f"it is past the limit of {_MAX_BYTES // 2**20} MB for a text file")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text: save it as that") from None
 
 
 def read_camera(path: PathLike, shape: tuple[int, int] | None = None) -> Camera:
@@ -82,7 +69,7 @@ def _table_points(text: str) -> tuple[list[str], list[Floats]]:
     names: list[str] = []
     points: list[Floats] = []
     columns = None
-    for line, cells in _rows(text):
+    for line, cells in table_rows(text):
         numbers = [_number(cell) for cell in cells]
         found = [index for index, number in enumerate(numbers) if number is not None]
         words = [re.split(r"[\W_]", cell.lower())[0] for cell in cells]
@@ -114,7 +101,7 @@ def _matrix(text: str) -> Floats:
     rows: list[list[float | None]] = []
     if text.lstrip().startswith("[") and text.count("[") > 1:  # nested lists, wrapped anywhere
         text = re.sub(r"[\s,[]+", " ", text).replace("]", "\n")
-    for line, cells in _rows(re.sub(r"[][]", " ", text)):
+    for line, cells in table_rows(re.sub(r"[][]", " ", text)):
         numbers = [_number(cell) for cell in cells if cell]
         if None not in numbers:
             rows.append(numbers)
@@ -123,22 +110,6 @@ def _matrix(text: str) -> Floats:
     if [len(row) for row in rows] not in ([4, 4, 4], [12]):
         raise ValueError("a camera matrix is 3 rows of 4 numbers, or 12 on one line")
     return np.array(rows, dtype=float).reshape(3, 4)
-
-
-def _rows(text: str) -> list[tuple[int, list[str]]]:
-    """Each line that holds anything, with its number. Its first of ; | tab , space divides it."""
-    rows = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if not line.lstrip().startswith("#"):
-            unquoted = re.sub(r'"[^"]*"', "", line)
-            separator = next((mark for mark in ";|\t," if mark in unquoted), " ")
-            cells = [
-                cell.strip()
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
-            if any(cells):
-                rows.append((number, cells))
-    return rows
 
 
 def _number(cell: str) -> float | None:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
+from swarmfit._input import existing
 from swarmfit._output import PathLike
-from swarmfit.xray.files.images import ending_of, existing, open_header, reading, simple_itk
+from swarmfit.xray.files.images import ending_of, open_header, reading, simple_itk
 from swarmfit.xray.files.nifti import whole_nifti
 from swarmfit.xray.volume import Labels, Volume, check_volume_shape
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from swarmfit._arrays import Bools, Floats, Seed
-from swarmfit.optimize.strategy import Strategy
+from swarmfit.optimize.strategy import StrategyLike
 from swarmfit.xray.geometry import transform_points
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.registrar import Attempt, Registrar, make_problem
@@ -36,7 +36,7 @@ def register_bones(
     max_bone_rotation: float = 15,
     max_bone_translation: float = 15,
     metric: Metric = "gradient-correlation",
-    strategy: Strategy | str = "taiw",
+    strategy: StrategyLike = "auto",
     device: Device = "auto",
     rng: Seed = None,
     progress: Progress | None = None,

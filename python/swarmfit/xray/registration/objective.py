@@ -1,6 +1,8 @@
 """A registration as an objective with bounds, for any optimizer."""
 
+import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +25,8 @@ class PoseObjective:
     what the X-rays show of the CT. The other settings are those of `register`.
     """
 
+    vectorized = True
+
     def __init__(
         self,
         volume: Volume,
@@ -40,6 +44,20 @@ class PoseObjective:
         )
         self._stage = Stage(problem, level_for(metric, resolution))
         self.bounds = problem.space.bounds
+        self._again = functools.partial(
+            type(self),
+            volume,
+            problem.views,
+            resolution=resolution,
+            max_rotation=max_rotation,
+            max_translation=max_translation,
+            metric=metric,
+            device=device,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker prepares the CT for itself."""
+        return self._again, ()
 
     def __call__(self, poses: ArrayLike) -> Floats:
         """One value for a pose of shape (6,), and (points,) for (points, 6)."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from swarmfit._arrays import Seed
-from swarmfit.optimize.strategy import Strategy
+from swarmfit.optimize.strategy import StrategyLike
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.registrar import Flat, Registrar, make_problem
 from swarmfit.xray.registration.result import Registration
@@ -23,7 +23,7 @@ def register(
     max_rotation: float = 20,
     max_translation: float = 50,
     metric: Metric = "gradient-correlation",
-    strategy: Strategy | str = "taiw",
+    strategy: StrategyLike = "auto",
     search: Flat | None = None,
     device: Device = "auto",
     rng: Seed = None,
@@ -38,7 +38,7 @@ def register(
         max_translation: How far its centre may move along each, in mm.
         metric: The score that the result maximizes: "gradient-correlation", "ncc",
             "gradient-orientation" or "mutual-information".
-        strategy: The swarms'.
+        strategy: The swarms'. "auto" has an adaptive inertia that was tuned on registration.
         search: A `Flat` search, in place of the one from coarse to fine.
         device: "cpu", "gpu", or "auto" for a hardware GPU if there is one.
         rng: A seed or generator.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from swarmfit._arrays import Floats, Seed
-from swarmfit.optimize.strategy import Strategy, as_strategy
+from swarmfit.optimize.strategy import Strategy, StrategyLike, as_strategy
 from swarmfit.xray.geometry import facing, transform_points
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.pose import PoseSpace
@@ -19,6 +19,8 @@ from swarmfit.xray.similarity import Metric, check_metric
 from swarmfit.xray.view import View
 
 _CONTENDERS = 5
+# From benches/test_tuning.py. Brief swarms need a positive β, unlike the paper's long ones.
+_TUNED = Strategy.taiw(1.02, 2.76)
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,12 @@ class Registrar:
     """The settings that last from one problem to the next."""
 
     def __init__(
-        self, metric: Metric, strategy: Strategy | str, rng: Seed, progress: Progress | None
+        self, metric: Metric, strategy: StrategyLike, rng: Seed, progress: Progress | None
     ) -> None:
         check_metric(metric)
         self._metric, self._strategy, self._progress = (
             metric,
-            as_strategy(strategy) or Strategy.taiw(),
+            as_strategy(strategy) or _TUNED,
             progress,
         )
         self._rng = np.random.default_rng(rng)
@@ -124,7 +126,8 @@ class Registrar:
         whole = np.diag(problem.space.limits)[None]
         pose = search.swarms(stage, np.zeros((1, 6)), whole, flat.particles, flat.maxiter)
         # The pose is judged by the peak that it lies on, or beside.
-        evidence = self._finish(self._search(problem), self._search(problem).contest(pose))
+        unrecorded = self._search(problem)
+        evidence = self._finish(unrecorded, unrecorded.contest(pose))
         poses = np.r_[pose, evidence.poses[1:]]
         shadows = problem.shadows(
             np.r_[pose, evidence.poses[:1]], problem.landmarks_in_view(pose[0])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from swarmfit._arrays import Floats, Seed
-from swarmfit.optimize.strategy import Strategy
+from swarmfit.optimize.strategy import StrategyLike
 from swarmfit.xray.registration.anatomy import Anatomy
 from swarmfit.xray.registration.registrar import Registrar, make_problem
 from swarmfit.xray.registration.result import Registration, Verdict
@@ -26,7 +26,7 @@ def track(
     max_rotation: float = 20,
     max_translation: float = 50,
     metric: Metric = "gradient-correlation",
-    strategy: Strategy | str = "taiw",
+    strategy: StrategyLike = "auto",
     device: Device = "auto",
     rng: Seed = None,
     progress: Progress | None = None,
