@@ -147,6 +147,17 @@ def test_a_swarm_from_given_weights_keeps_their_split_and_their_skill(model, fol
     assert torch.equal(torch.get_rng_state(), state)
 
 
+def test_images_that_a_model_has_seen_never_test_one_that_starts_from_it(tmp_path):
+    write_folder(tmp_path / "train")
+    write_folder(tmp_path / "test", range(11, 14))
+    first = mri.train(tmp_path, epochs=1, **TINY)
+    assert mri.train(tmp_path, start=first, epochs=1).report.split == first.report.split
+    for kind in CLASSES:
+        (tmp_path / "train" / kind / "11.png").unlink()
+    with pytest.raises(ValueError, match="none of the model's test images"):
+        mri.compress(first, tmp_path / "train", speedup=1)
+
+
 def test_a_budget_too_short_for_a_step_still_gives_a_model(folder):
     assert mri.train(folder, seconds=1e-6, batch_norm=False, **TINY).report.costs["epochs"] > 0
 

@@ -1,9 +1,9 @@
 """Strategies × problems × runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 ProblemLike: TypeAlias = Problem | NativeFunction | tuple[Any, Any]
 """A problem, a (fun, bounds) pair, or a built-in function for its usual box in 6-D."""
 PAPER_STRATEGIES = ("taiw", "aiw", "ldi", "cis")
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +99,9 @@ class Comparison:
 
 def compare(
     problems: ProblemLike | Iterable[ProblemLike] | Mapping[str, ProblemLike],
-    strategies: Iterable[StrategyLike] | Mapping[str, StrategyLike] = PAPER_STRATEGIES,
+    strategies: StrategyLike
+    | Iterable[StrategyLike]
+    | Mapping[str, StrategyLike] = PAPER_STRATEGIES,
     *,
     runs: int = 100,
     particles: int = 1000,
@@ -116,16 +117,11 @@ def compare(
     >>> found.anova("griewank").p < 0.001
     True
     """
-    is_pair = isinstance(problems, tuple) and len(problems) == 2 and np.iterable(problems[1])
-    if isinstance(problems, Problem | NativeFunction) or (is_pair and callable(problems[0])):  # type: ignore[index]
-        problems = [problems]  # type: ignore[list-item]
     posed = {
         name: as_problem(problem)
         for name, problem in _named("problems", problems, lambda p: as_problem(p).name).items()
     }
-    chosen = _named(
-        "strategies", [strategies] if isinstance(strategies, str) else strategies, label
-    )
+    chosen = _named("strategies", strategies, label)
     plans = {
         (problem, name): Plan.make(
             posed[problem].bounds, strategy=strategy, particles=particles, maxiter=maxiter
@@ -177,7 +173,16 @@ def label(strategy: StrategyLike) -> str:
     return str(inertia)
 
 
-def _named(what: str, items: Iterable[_T] | Mapping[str, _T], name_of: Any) -> dict[str, _T]:
+def _named(what: str, items: Any, name_of: Callable[[Any], str]) -> dict[str, Any]:
+    """From a mapping, several items, or one."""
+    is_pair = (
+        isinstance(items, tuple)
+        and len(items) == 2
+        and callable(items[0])
+        and np.iterable(items[1])
+    )
+    if is_pair or isinstance(items, str) or not np.iterable(items):
+        items = [items]
     named = dict(items) if isinstance(items, Mapping) else {}
     for number, item in enumerate(() if isinstance(items, Mapping) else items, 1):
         name = name_of(item)

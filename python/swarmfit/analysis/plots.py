@@ -63,7 +63,9 @@ def transfer_functions(inertias: Mapping[str, Adaptive]) -> "Figure":
     axis, isa = figure.subplots(), np.linspace(0, 15, 600)
     for name, inertia in inertias.items():
         axis.plot(isa, inertia.at(isa), label=f" {literal(name)}")
-    axis.set_yscale("symlog", linthresh=1, linscale=2)
+    axis.set_yscale("asinh", linear_width=1)
+    axis.set_yticks([-100, -30, -10, -3, -1, 0, 0.5, 1])
+    axis.autoscale()
     axis.set(xlabel="Individual search ability (ISA)", ylabel="Inertia ω")
     axis.yaxis.set_major_formatter("{x:g}")
     axis.grid(alpha=0.3)
@@ -101,23 +103,16 @@ def success_map(pairs: Floats, ratios: Floats, runs: Floats, chosen: Sequence[fl
     """The success ratio of each (α, β). Pairs with more runs are larger."""
     figure = new_figure(7.5, 5, layout="constrained")
     axis, order = figure.subplots(), np.argsort(runs, kind="stable")
-    # Near −1, small changes of β matter most, and ω at an ISA of 0 spreads them out.
-    heights = [Adaptive(*pair).at(0.0) for pair in [*pairs[order], chosen]]
-    sizes = 12 + 70 * np.sqrt(runs[order] / runs.max()) * (runs.min() < runs.max())
-    dots = axis.scatter(pairs[order, 0], heights[:-1], sizes, ratios[order], vmin=0, vmax=1)
-    axis.plot(chosen[0], heights[-1], "*", color="C3", markersize=16, markeredgecolor="white")
-    axis.set_yscale("symlog", linthresh=1)
+    sizes = 12 + 90 * np.sqrt(runs[order] / runs.max()) * (runs.min() < runs.max())
+    # Near −1, small changes of β matter most, so the axis is that of log(1 + β).
+    dots = axis.scatter(pairs[order, 0], 1 + pairs[order, 1], sizes, ratios[order], vmin=0, vmax=1)
+    axis.plot(chosen[0], 1 + chosen[1], "*", color="C3", markersize=16, markeredgecolor="white")
+    axis.set_yscale("symlog", linthresh=1e-2, linscale=0.3)
     axis.set_xscale("log" if chosen[0] > 0 else "linear")
+    axis.autoscale_view()
     axis.xaxis.set_major_formatter("{x:g}")
-    betas = np.array([20, 1, 0, -0.3, -0.5, -0.8, -0.9, -0.97, -0.99, -0.997, -0.999])
-    limits = axis.get_ylim()
-    axis.set_yticks(betas / (1 + betas), [f"{beta:g}" for beta in betas])
-    axis.set(
-        xlabel="α",
-        ylabel="β",
-        ylim=limits,
-        title="★ chosen: α = {:.3g}, β = {:.4g}".format(*chosen),
-    )
+    axis.yaxis.set_major_formatter(lambda height, _: f"{height - 1:g}")
+    axis.set(xlabel="α", ylabel="β", title="★ chosen: α = {:.3g}, β = {:.4g}".format(*chosen))
     figure.colorbar(dots, label="Success ratio")
     return figure
 
@@ -158,7 +153,7 @@ def _parallel(
         steps = np.add.outer(across, [-0.04, 0.04]).ravel()
         segments = [np.c_[steps, row.repeat(2)] for row in heights]
         drawn.append(_add_lines(axis, segments, array=colours, **style))
-        axis.set_xticks(across, map(literal, names))
+        axis.set_xticks(across, map(literal, names), fontsize=8)
         axis.set_yticks([0, 0.5, 1], ["low", "middle", "high"])
         axis.set(title=literal(name), ylim=(0, 1))
         axis.grid(axis="x", color="black")

@@ -76,20 +76,21 @@ class Data:
         if len(classes) < 2:
             raise ValueError(f"{self.listing.root} must hold two or more class folders")
         groups = self.groups if kind == "grouped" else np.arange(len(labels))
-        known, parts = self.known_parts(roles), self.listing.parts.copy()
-        parts[parts == Part.UNASSIGNED] = Part.TRAIN
-        if (is_known := known != Part.UNASSIGNED).any():
-            # What a model has learned from can test none that starts from it.
-            lowest = np.full(len(labels), len(PARTS))
-            np.minimum.at(lowest, groups[is_known], known[is_known])
-            parts = np.where(lowest[groups] < len(PARTS), lowest[groups], parts)
-            parts = np.where(is_known, known, parts)
-        else:
-            highest = np.zeros(len(labels), int)
-            np.maximum.at(highest, groups, parts)
-            parts[parts < highest[groups]] = Part.UNASSIGNED
+        known, parts = self.known_parts(roles), self.listing.parts.clip(Part.TRAIN)
+        is_known = known != Part.UNASSIGNED
+        # What a model has learned from can test none that starts from it, whatever its folder.
+        is_bound = np.isin(groups, groups[is_known])
+        parts = np.where(is_known, known, np.where(is_bound, Part.TRAIN, parts))
+        highest = np.zeros(len(labels), int)
+        np.maximum.at(highest, groups, parts)
+        parts[(parts < highest[groups]) & ~is_known] = Part.UNASSIGNED
         if missing := [part for part in PARTS[1:] if part not in parts]:
-            pool = np.flatnonzero(parts == Part.TRAIN)
+            pool = np.flatnonzero((parts == Part.TRAIN) & ~is_bound)
+            if is_known.any() and not len(pool):
+                raise ValueError(
+                    f"{self.listing.root} has none of the model's {missing[-1].name.lower()} images,"
+                    " and no new ones: give the whole folder that it was trained on"
+                )
             folds = _folds(labels[pool], groups[pool], classes, len(missing), rng)
             for part, fold in zip(missing, folds, strict=True):
                 parts[pool[fold]] = part

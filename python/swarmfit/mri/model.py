@@ -26,7 +26,7 @@ Images: TypeAlias = PathLike | Iterable[PathLike]
 """Files; a folder stands for the images in and below it, in the order of their names."""
 
 _FORMAT = Format("classifier", 1)
-_FILES_AT_ONCE, _TIMED_BATCH = 1024, 64
+_FILES_AT_ONCE, _TIMED_PIXELS = 1024, 2**18
 
 
 @dataclass(eq=False)
@@ -74,7 +74,7 @@ class Model:
     def costs(self) -> dict[str, Any]:
         """Its size, and the network's milliseconds for an image: alone, and in a batch."""
         state, size = self.network.state_dict().values(), self.preprocessing.size
-        pixels = torch.full((_TIMED_BATCH, size, size), 128, dtype=torch.uint8)
+        pixels = torch.full((max(2, _TIMED_PIXELS // size**2), size, size), 128, dtype=torch.uint8)
 
         def least(count: int, repeats: int) -> float:
             times = timeit.repeat(
@@ -87,7 +87,7 @@ class Model:
             "nonzero": sum(int(each.count_nonzero()) for each in state if each.ndim),
             "megabytes": sum(each.nbytes for each in state) / 2**20,
             "latency_ms": least(1, 10),
-            "batched_ms": least(_TIMED_BATCH, 3),
+            "batched_ms": least(len(pixels), 3),
         }
 
     def description(self) -> dict[str, Any]:

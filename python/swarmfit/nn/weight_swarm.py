@@ -89,10 +89,7 @@ class WeightSwarm:
     @property
     def diversity(self) -> float:
         """The mean distance between two particles."""
-        rows = self.positions
-        pairs = torch.combinations(torch.arange(len(rows))).tolist()
-        distances = [torch.dist(rows[a].double(), rows[b].double()).item() for a, b in pairs]
-        return float(np.mean(distances or 0))
+        return torch.pdist(self.positions.double()).mean().nan_to_num(0).item()
 
     def run(self, score: Score, *, statistics: Callable[[], object] | None = None) -> float:
         """Steps until `maxiter`, and returns the best score."""

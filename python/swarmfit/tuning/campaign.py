@@ -19,8 +19,6 @@ from swarmfit.optimize.strategy import Strategy
 from swarmfit.optimize.workers import Workers
 from swarmfit.tuning.journal import Journal, open_journal
 
-_RANK_WEIGHT = 0.05
-
 
 @dataclass(eq=False)
 class Candidate:
@@ -78,12 +76,12 @@ class Campaign:
             )
 
     def ranked(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """The best first: by success ratio and, where that tells little, by the values' ranks."""
+        """The best first: by success ratio and, where that is equal, by the values' mean rank."""
         everything = np.sort(np.concatenate([candidate.values for candidate in candidates]))
 
-        def merit(candidate: Candidate) -> float:
-            rank = np.searchsorted(everything, candidate.values).mean() / len(everything)
-            return self.study(candidate).success_ratio - _RANK_WEIGHT * rank
+        def merit(candidate: Candidate) -> tuple[float, float]:
+            rank = np.searchsorted(everything, candidate.values).mean()
+            return self.study(candidate).success_ratio, -rank
 
         return sorted(candidates, key=merit, reverse=True)
 

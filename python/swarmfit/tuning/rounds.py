@@ -10,16 +10,15 @@ from scipy.stats import qmc
 from swarmfit._arrays import Floats
 from swarmfit.analysis.statistics import weighted_means
 from swarmfit.analysis.study import Study
-from swarmfit.optimize.strategy import Adaptive
 from swarmfit.tuning.campaign import Campaign, Candidate
 from swarmfit.tuning.recipes import Paper, Race
 from swarmfit.tuning.training import Fit, fit
 
 _DENSITY_PAIR = (0.1, 1.0)
 _NATIVE_BUDGET, _OTHER_BUDGET = 30_000, 3_000
-# A race works in (log α, asinh ω₀), where ω₀ = β / (1 + β) is the inertia at an ISA of 0.
-# That spans α from 0.1 to 10, and β from −0.999 to 60.
-_LOW, _HIGH = np.array([math.log(0.1), -7.6]), np.array([math.log(10), 0.87])
+# A race works in (log α, asinh((1 + β) / _NEAR_POLE)): small changes of β matter most around −1.
+_NEAR_POLE = 0.02
+_LOW, _HIGH = np.transpose([np.log([0.1, 20]), np.arcsinh(np.array([-4, 50]) / _NEAR_POLE)])
 # The shares of a race's budget.
 _SAMPLING, _HEATS, _FINAL = 0.2, 0.35, 0.45
 _FINALISTS = 6
@@ -64,9 +63,13 @@ def race(campaign: Campaign, recipe: Race) -> Choice:
     campaign.run("near the best pairs", second, runs)
     sampled += second
 
-    reference = campaign.rng.choice(np.concatenate([each.values for each in sampled]), 400)
-    metrics = metrics_of(map(campaign.study, sampled), reference - campaign.optimum)
-    learned = fit(metrics, _places(sampled), recipe.training, campaign.rng, campaign.progress)
+    # Good pairs may lie on both sides of β = 0, and a network would answer with the poor ones between.
+    is_negative = np.median([each.beta for each in campaign.ranked(sampled)[:9]]) < 0
+    taught = [each for each in sampled if (each.beta < 0) == is_negative]
+    taught = taught if len(taught) >= recipe.training.folds else sampled
+    reference = campaign.rng.choice(np.concatenate([each.values for each in taught]), 400)
+    metrics = metrics_of(map(campaign.study, taught), reference - campaign.optimum)
+    learned = fit(metrics, _places(taught), recipe.training, campaign.rng, campaign.progress)
 
     best = _heats(campaign, "heat", sampled, _HEATS * budget, _FINALISTS)
     # Fresh seeds, or the sampled pairs would keep the luck that brought them here.
@@ -104,9 +107,9 @@ def _spread(count: int, rng: np.random.Generator) -> Floats:
 
 def _pairs(places: Floats) -> Floats:
     log_alpha, height = places.clip(_LOW, _HIGH).T
-    return np.c_[np.exp(log_alpha), np.sinh(height) / (1 - np.sinh(height))]
+    return np.c_[np.exp(log_alpha), _NEAR_POLE * np.sinh(height) - 1]
 
 
 def _places(candidates: Sequence[Candidate]) -> Floats:
-    inertias = [Adaptive(each.alpha, each.beta) for each in candidates]
-    return np.array([(math.log(each.alpha), np.arcsinh(each.at(0.0))) for each in inertias])
+    alpha, beta = np.transpose([(each.alpha, each.beta) for each in candidates])
+    return np.c_[np.log(alpha), np.arcsinh((1 + beta) / _NEAR_POLE)]

@@ -20,7 +20,7 @@ from swarmfit.xray.view import View
 
 _CONTENDERS = 5
 # From benches/test_tuning.py. Brief swarms need a positive β, unlike the paper's long ones.
-_TUNED = Strategy.taiw(1.02, 2.76)
+_TUNED = Strategy.taiw(1.77, 16.5)
 
 
 @dataclass(frozen=True)
