@@ -44,7 +44,7 @@ def weights(model):
 def test_the_network_is_the_papers():
     ours, plain = mri.Network(mri.Architecture.doubling()), plain_torch.classifier()
     assert sum(each.numel() for each in ours.state_dict().values() if each.ndim) == 1_839_300
-    images = torch.rand(6, 1, 32, 32)
+    images = torch.rand(6, 1, 38, 38)
     with torch.no_grad():
         ours(images)
         layers = [layer for layer in plain if hasattr(layer, "weight")]
@@ -170,6 +170,7 @@ def test_a_new_process_and_onnx_predict_the_same(model, unseen, tmp_path, python
         f"from swarmfit import mri; print(mri.load({str(path)!r}).predict_proba({str(unseen)!r}).tolist())"
     )
     np.testing.assert_allclose(json.loads(printed), expected, atol=1e-6)
+    assert b"MaxPool" in (tmp_path / "model.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for count in (1, 60):
         (found,) = session.run(None, {"images": model.preprocess(unseen)[:count]})

@@ -27,7 +27,11 @@ def test_imports_point_one_way():
 def test_without_torch_its_users_name_the_extra_and_the_rest_works(python):
     code = """
 import sys
-sys.modules["torch"] = None
+class NoTorch:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NoTorch)
 from swarmfit import *
 import swarmfit as sf
 print(len(compare(functions.sphere, runs=2, maxiter=2).rows()))

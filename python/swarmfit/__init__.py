@@ -18,6 +18,10 @@ from swarmfit.optimize.strategy import Adaptive, Chaotic, Linear, Random, Strate
 from swarmfit.optimize.swarm import Swarm
 
 if TYPE_CHECKING:
+    from swarmfit import mri as mri
+    from swarmfit import nn as nn
+    from swarmfit import tuning as tuning
+    from swarmfit import xray as xray
     from swarmfit.analysis.compare import Comparison, compare
     from swarmfit.analysis.search_volume import SearchVolume, save_volume_plot, search_volume
     from swarmfit.tuning.tune import tune

@@ -11,6 +11,9 @@ from scipy import special, stats
 
 from swarmfit._arrays import Floats
 
+# Or the time would grow with the square of the runs.
+_MOST_KERNELS = 1000
+
 
 class Anova(NamedTuple):
     f: float
@@ -32,6 +35,7 @@ def weighted_means(errors: Floats, reference: Floats) -> Floats:
     known = np.where(finite, errors, 0)
     log_density = np.zeros(errors.shape)
     if len(reference) and (scale := np.ptp(reference)):
+        reference = np.quantile(reference, np.linspace(0, 1, min(len(reference), _MOST_KERNELS)))
         density = stats.gaussian_kde((reference - reference.min()) / scale)
         with np.errstate(over="ignore"):
             scaled = ((known - reference.min()) / scale).clip(-1e100, 1e100)

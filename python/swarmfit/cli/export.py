@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 from swarmfit.cli.terminal import AsJson, print_json
@@ -14,6 +15,7 @@ def export(model: Path, onnx: Path, /, *, as_json: AsJson = False) -> None:
         raise ValueError(f"{onnx}: the name of an ONNX file ends in .onnx")
     from swarmfit import mri
 
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
     classifier = mri.load(model)
     classifier.export_onnx(onnx)
     if as_json:

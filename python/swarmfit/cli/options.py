@@ -1,17 +1,18 @@
-"""Options that `register` and `render` share: the CT, and where each camera starts."""
+"""The CT, and where each camera starts. `swarmfit.xray` is loaded only once they are used."""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from swarmfit import xray
+import swarmfit as sf
 from swarmfit._arrays import Floats
-from swarmfit.xray.camera import STANDARD_VIEWS
-from swarmfit.xray.files.dicom_camera import gives_isocenter
+
+if TYPE_CHECKING:
+    from swarmfit import xray
 
 DEFAULT_SHAPE = (512, 512)
 
@@ -31,14 +32,14 @@ class ScanOptions:
     series: str | None = None
     label_map: Path | None = None
 
-    def read(self, path: Path) -> xray.Volume:
-        return xray.read_volume(path, self.hounsfield, series=self.series)
+    def read(self, path: Path) -> "xray.Volume":
+        return sf.xray.read_volume(path, self.hounsfield, series=self.series)
 
     @functools.cached_property
-    def labels(self) -> xray.Labels:
+    def labels(self) -> "xray.Labels":
         if self.label_map is None:
             raise ValueError("--aim-at and --bone need --label-map")
-        return xray.read_labels(self.label_map)
+        return sf.xray.read_labels(self.label_map)
 
 
 @Parameter(name="*", group="Cameras")
@@ -70,7 +71,7 @@ class CameraOptions:
             raise ValueError("give one or more X-rays, with one --camera for each")
         return texts
 
-    def target(self, volume: xray.Volume, scan: ScanOptions) -> Floats:
+    def target(self, volume: "xray.Volume", scan: ScanOptions) -> Floats:
         return volume.center if self.aim_at is None else scan.labels.center_of(self.aim_at)
 
     def make(
@@ -80,14 +81,19 @@ class CameraOptions:
         shape: tuple[int, int] | None,
         image: Path | None = None,
         frame: int = 0,
-    ) -> xray.Camera:
+    ) -> "xray.Camera":
+        from swarmfit.xray.camera import STANDARD_VIEWS
+        from swarmfit.xray.files.dicom_camera import gives_isocenter
+
         kind, _, numbers = text.lower().partition(":")
         if kind == "dicom" and image is not None:
             tags = dict(map(_as_tag, self.tag or ()))
             is_placed = self.aim_at is None and gives_isocenter(image, tags)
-            return xray.read_dicom_camera(image, None if is_placed else target, frame=frame, **tags)
+            return sf.xray.read_dicom_camera(
+                image, None if is_placed else target, frame=frame, **tags
+            )
         if kind not in (*STANDARD_VIEWS, "c-arm", "emitter"):
-            return xray.read_camera(text, shape)
+            return sf.xray.read_camera(text, shape)
         if self.pixel_spacing is None:
             raise ValueError(f"--camera {text} needs --pixel-spacing")
         detector = (
@@ -101,17 +107,19 @@ class CameraOptions:
             values: dict[str, Any] = dict(
                 zip(names, parse_numbers("emitter:", numbers, (6,)), strict=True)
             )
-            return xray.Camera.from_emitter(*detector, source_to_detector=far, **values)
+            return sf.xray.Camera.from_emitter(*detector, source_to_detector=far, **values)
         if kind == "c-arm":
             primary, secondary = parse_numbers("c-arm:", numbers, (2,))
-            return xray.Camera.from_c_arm(
+            return sf.xray.Camera.from_c_arm(
                 *detector,
                 primary=primary,
                 secondary=secondary,
                 source_to_detector=far,
                 source_to_isocenter=near,
             )
-        return xray.Camera.aimed(kind, *detector, source_to_detector=far, source_to_isocenter=near)
+        return sf.xray.Camera.aimed(
+            kind, *detector, source_to_detector=far, source_to_isocenter=near
+        )
 
 
 def parse_numbers(name: str, text: str, counts: tuple[int, ...]) -> list[float]:

@@ -7,7 +7,6 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import torch
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from swarmfit._arrays import Ints
 from swarmfit._output import PathLike
@@ -84,6 +83,7 @@ class Data:
         highest = np.zeros(len(labels), int)
         np.maximum.at(highest, groups, parts)
         parts[(parts < highest[groups]) & ~is_known] = Part.UNASSIGNED
+        parts[(known == Part.TEST) & (self.listing.parts == Part.TRAIN)] = Part.UNASSIGNED
         if missing := [part for part in PARTS[1:] if part not in parts]:
             pool = np.flatnonzero((parts == Part.TRAIN) & ~is_bound)
             if is_known.any() and not len(pool):
@@ -114,6 +114,8 @@ def _folds(
     labels: Ints, groups: Ints, classes: list[str], wanted: int, rng: np.random.Generator
 ) -> list[Ints]:
     """Stratified tenths, or larger shares of a small set, that leave each class on every side."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold  # slow to import
+
     counts = [len(np.unique(groups[labels == label])) for label in range(len(classes))]
     for folds in (
         range(min(_FOLDS, max(min(counts), wanted + 1)), wanted, -1) if min(counts) > wanted else ()

@@ -17,7 +17,7 @@ with needs_extra("onnx"):
 def export_onnx(
     path: PathLike, network: torch.nn.Module, size: int, description: dict[str, Any]
 ) -> None:
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), torch.enable_grad():
         program = torch.onnx.export(
             torch.nn.Sequential(network, torch.nn.Softmax(dim=1)).eval(),
             (torch.zeros(2, 1, size, size),),

@@ -3,11 +3,11 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import cv2
 import numpy as np
@@ -37,6 +37,8 @@ ENDINGS = {
 }
 SKETCH = 96
 _MOST_PIXELS, _MOST_NAMED = 2**26, 10
+_HEAVY_BYTES, _TASK = 16_000, 16
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -66,25 +68,38 @@ class Scan(NamedTuple):
 
 
 def read_scans(paths: Sequence[Path], preprocessing: Preprocessing) -> list[Scan]:
-    """Raises one error that names the files that cannot be read."""
-
-    def read(path: Path) -> Scan | str:
-        try:
-            content = path.read_bytes()
-            grey = _decode(content)
-        except UnidentifiedImageError:
-            return f"{path} (not an image)"
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            return f"{path} ({getattr(error, 'strerror', None) or error})"
+    def scan(grey: Floats, content: bytes) -> Scan:
         fingerprint = int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
         return Scan(preprocessing(grey), _scaled(grey, SKETCH), fingerprint)
 
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        results = list(threads.map(read, paths))
-    if faults := [result for result in results if isinstance(result, str)]:
+    return read_images(paths, scan)
+
+
+def read_images(paths: Sequence[Path], keep: Callable[[Floats, bytes], _T]) -> list[_T]:
+    """What `keep` makes of each file's grey values and bytes. One error names the unreadable files."""
+    faults = []
+
+    def read(some: Sequence[Path]) -> list[_T]:
+        kept = []
+        for path in some:
+            try:
+                content = path.read_bytes()
+                kept.append(keep(_decode(content), content))
+            except UnidentifiedImageError:
+                faults.append(f"{path} (not an image)")
+            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+                faults.append(f"{path} ({getattr(error, 'strerror', None) or error})")
+        return kept
+
+    # Small files are mostly Python's work, for which threads only fight over its lock.
+    is_heavy = any(path.stat().st_size > _HEAVY_BYTES for path in paths[:_TASK] if path.exists())
+    with ThreadPoolExecutor(os.cpu_count() if is_heavy else 1) as threads:
+        tasks = threads.map(read, (paths[n : n + _TASK] for n in range(0, len(paths), _TASK)))
+        results = [each for task in tasks for each in task]
+    if faults:
         more = f", and {len(faults) - _MOST_NAMED} more" * (len(faults) > _MOST_NAMED)
-        raise ValueError(f"cannot read {', '.join(faults[:_MOST_NAMED])}{more}")
-    return [result for result in results if isinstance(result, Scan)]
+        raise ValueError(f"cannot read {', '.join(sorted(faults)[:_MOST_NAMED])}{more}")
+    return results
 
 
 def is_hidden(path: Path) -> bool:

@@ -31,11 +31,19 @@ class Adam:
         )
 
     def round(self) -> Round:
-        return Round(self.trainer.descend(self._steps))
+        return self._descend(until=1)
 
     def finish(self) -> None:
+        self._renew_statistics(_MANY)
+
+    def _descend(self, until: float) -> Round:
+        loss = self.trainer.descend(self._steps, until)
+        self._renew_statistics(_FEW // 2)
+        return Round(loss)
+
+    def _renew_statistics(self, images: int) -> None:
         """Running statistics lag behind the weights, and are of augmented images."""
-        pixels = self.trainer.sample(_MANY)
+        pixels = self.trainer.sample(images)
         recompute_statistics(self.trainer.network, lambda: self.trainer.logits(pixels))
 
     def _new_swarm(self, spread: float) -> WeightSwarm:
@@ -93,7 +101,7 @@ class Hybrid(Adam):
     def round(self) -> Round:
         trainer = self.trainer
         if trainer.share < self._alone or not trainer.images:
-            return Round(trainer.descend(self._steps, self._alone))
+            return self._descend(until=self._alone)
         self.swarm = self.swarm or self._new_swarm(0)
         if trainer.recipe.swarm.cognitive == Linear.constant(0):
             # Else an early lucky score would go on pulling the swarm back.

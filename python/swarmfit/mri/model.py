@@ -18,7 +18,7 @@ from swarmfit._formats import Format
 from swarmfit._input import existing, naming
 from swarmfit._output import PathLike, as_json, replacing
 from swarmfit.mri.augmentation import as_input
-from swarmfit.mri.images import Preprocessing, image_files, read_scans
+from swarmfit.mri.images import Preprocessing, image_files, read_images
 from swarmfit.mri.network import Architecture, Network, logits_of
 from swarmfit.mri.report import Report
 
@@ -63,11 +63,11 @@ class Model:
         return as_input(self._pixels(images)).numpy()
 
     def _pixels(self, images: Images) -> torch.Tensor:
-        scans, size = read_scans(image_files(images), self.preprocessing), self.preprocessing.size
-        return torch.from_numpy(np.array([scan.pixels for scan in scans], np.uint8)).view(
-            -1, size, size
-        )
+        size = self.preprocessing.size
+        pixels = read_images(image_files(images), lambda grey, _: self.preprocessing(grey))
+        return torch.from_numpy(np.array(pixels, np.uint8)).view(-1, size, size)
 
+    @torch.no_grad()
     def probabilities(self, pixels: torch.Tensor) -> Floats:
         return logits_of(self.fused, pixels).softmax(dim=1).numpy()
 

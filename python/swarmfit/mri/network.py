@@ -99,7 +99,7 @@ class Network(nn.Module):
         for n, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=False)):
             x = norm(layer(x))
             # Pooling before the ReLU gives the same values, from a quarter of the work.
-            x = functional.relu(functional.max_pool2d(x, 2) if n < CONVOLUTIONS - 1 else x)
+            x = functional.relu(_pooled(x) if n < CONVOLUTIONS - 1 else x)
             x = x.mean((2, 3)) if n == CONVOLUTIONS - 1 else x
             found.append(x)
         return found
@@ -111,6 +111,14 @@ class Network(nn.Module):
             fold: Any = fusion.fuse_conv_bn_eval if n < CONVOLUTIONS else fusion.fuse_linear_bn_eval
             fused.layers[n], fused.norms[n] = fold(fused.layers[n], fused.norms[n]), nn.Identity()
         return fused.requires_grad_(False)
+
+
+def _pooled(x: torch.Tensor) -> torch.Tensor:
+    if torch.is_grad_enabled():
+        return functional.max_pool2d(x, 2)
+    # torch's own also finds where each maximum lies, which only a gradient needs.
+    rows = torch.maximum(x[:, :, :-1:2], x[:, :, 1::2])
+    return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
 
 
 def logits_of(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy import sparse
 
 from swarmfit._arrays import Floats, Ints
 from swarmfit.mri.images import Pixels
@@ -29,13 +28,11 @@ def find_twins(sketches: Sequence[Pixels]) -> tuple[Ints, float]:
     links = []
     for first in range(0, count, _BLOCK):
         block, so_far = slice(first, first + _BLOCK), slice(first + _BLOCK)
-        alike = np.max(
-            [
-                e[block] @ e[so_far].T + np.abs(o[block] @ o[so_far].T)
-                for e, o in zip(even, odd, strict=True)
-            ],
-            axis=0,
-        )
+        alike = np.zeros((len(even[0, block]), len(even[0, so_far])), np.float32)
+        for same, mirrored in zip(even, odd, strict=True):
+            view = np.abs(mirrored[block] @ mirrored[so_far].T)
+            view += same[block] @ same[so_far].T
+            np.maximum(alike, view, out=alike)
         crowded = np.flatnonzero((alike > _CORRELATIONS[0]).sum(axis=1) > nearest)
         if len(crowded):
             floor = np.partition(alike[crowded], -nearest, axis=1)[:, -nearest, None]
@@ -51,6 +48,8 @@ def find_twins(sketches: Sequence[Pixels]) -> tuple[Ints, float]:
 
 
 def connected(count: int, one: Ints, other: Ints) -> Ints:
+    from scipy import sparse  # slow to import, and prediction does not need it
+
     graph = sparse.coo_array((np.ones(len(one)), (one, other)), shape=(count, count))
     return sparse.csgraph.connected_components(graph, directed=False)[1]
 

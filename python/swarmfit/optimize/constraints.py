@@ -68,6 +68,15 @@ def _convert(given: Any, dimensions: int) -> _Constraint:
     return _Constraint(lambda points: np.einsum("nd,md->nm", points, matrix), low, high, matrix)
 
 
+def _pseudo_inverse(matrices: Floats) -> Floats:
+    """A single constraint, the usual case, needs no decomposition."""
+    if matrices.shape[1] > 1:
+        return np.linalg.pinv(matrices, rcond=1e-12)
+    largest = np.abs(matrices).max(axis=2, keepdims=True) + 1e-300
+    rows = matrices / largest
+    return (rows / ((rows @ rows.mT).clip(1) * largest)).mT
+
+
 class Constraints:
     """`box` holds the bounds, and `movable` tells the dimensions that a repair may change."""
 
@@ -107,9 +116,7 @@ class Constraints:
             jacobian = np.concatenate(
                 [part.jacobian(points[rows], self._box) for part in self._parts], axis=1
             )
-            inverse = np.linalg.pinv(
-                jacobian * active[rows, :, None] * scales[rows, None], rcond=1e-12
-            )
+            inverse = _pseudo_inverse(jacobian * active[rows, :, None] * scales[rows, None])
             moved = points[rows] - scales[rows] * (inverse @ excess[rows, :, None])[..., 0]
             points[rows] = moved.clip(low, high)
             scales[rows] *= moved == points[rows]  # what has met a wall stays there

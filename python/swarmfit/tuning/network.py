@@ -4,10 +4,12 @@ A step of so small a network is all overhead. So the models are one batched netw
 gradient is written out: autograd would take three times as long.
 """
 
+import functools
 import itertools
 
 import numpy as np
 import torch
+from torch.optim.adam import adam
 
 WIDTHS = (2, 5, 10, 10, 5, 2)
 DROPPED_LAYERS, DROPOUT = (1, 2), 0.2
@@ -27,7 +29,20 @@ class Networks:
             list(map(torch.Tensor.view, flat.split([len(part) for part in drawn]), shapes))
             for flat in (weights, weights.grad)
         )
-        self._adam = torch.optim.Adam([weights], LEARNING_RATE, fused=True)
+        moments = [torch.zeros_like(weights)], [torch.zeros_like(weights)]
+        # The class `Adam` would load torch's compiler, which takes longer than a race's training.
+        self._adam = functools.partial(
+            adam,
+            *([weights], [weights.grad], *moments, [], [torch.zeros(())]),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=LEARNING_RATE,
+            weight_decay=0,
+            eps=1e-8,
+            maximize=False,
+        )
 
     def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
         """(models, 2, samples) in and out, without dropout."""
@@ -63,7 +78,7 @@ class Networks:
                 torch.bmm(error, transposed[index + 1], out=self._gradients[index + 1])
                 error = torch.bmm(backwards[index + 1], error).mul_(slopes[index])
             torch.bmm(error, transposed[0], out=self._gradients[0])
-            self._adam.step()
+            self._adam()
 
 
 def draw_dropout(batches: tuple[int, ...], rng: np.random.Generator) -> torch.Tensor:
