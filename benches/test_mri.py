@@ -1,4 +1,4 @@
-"""The classifier on the real scans, with the leak-free split: about 25 minutes."""
+"""The classifier on the real scans, with the leak-free split: about 20 minutes."""
 
 import functools
 import json

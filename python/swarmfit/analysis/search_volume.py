@@ -62,18 +62,18 @@ def search_volume(
     """
     problem, generator, runs = as_problem(problem), np.random.default_rng(rng), as_runs(runs)
     plan = Plan.make(problem.bounds, strategy=strategy, particles=particles, maxiter=maxiter)
-    cube = _Cube(problem)
+    cube, iterations = _Cube(problem), (plan.maxiter or 0) + 1
     if solution is None:
         solution = minimize(
             problem.call,
             problem.bounds,
             vectorized=True,
-            maxfev=particles * (maxiter + 1),
+            maxfev=plan.particles * iterations,
             rng=generator,
         ).x
     region = _solution_region(problem, cube, np.asarray(solution, float), generator)
     ball = unit_ball(_SAMPLES, cube.dimensions, generator)
-    volumes, clusters, hitting = np.zeros((3, runs, maxiter + 1))
+    volumes, clusters, hitting = np.zeros((3, runs, iterations))
     for run, seed in enumerate(draw_seeds(generator, runs)):
         for iteration, points in problem.flight((plan, seed)):
             found = cluster(cube.scaled(points))

@@ -12,7 +12,7 @@ def compress(
     *,
     output: Output = None,
     method: Literal["swarm", "uniform", "velocity", "magnitude"] = "swarm",
-    shrink: float = 8,
+    shrink: float = 10,
     speedup: float = 3,
     seconds: float | None = None,
     epochs: float | None = None,

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import itertools
 import math
 import time
 from typing import Literal, TypeAlias, get_args
@@ -14,24 +15,28 @@ from torch.nn import functional
 from swarmfit._arrays import Seed
 from swarmfit._output import PathLike
 from swarmfit._progress import Tick, Watcher, unwatched
+from swarmfit.mri.augmentation import Changes
 from swarmfit.mri.budget import Budget
 from swarmfit.mri.channels import ByMagnitude, ByRegression
 from swarmfit.mri.data import Data
 from swarmfit.mri.devices import choose_device
+from swarmfit.mri.folders import Part
 from swarmfit.mri.groups import Groups
-from swarmfit.mri.methods import METHODS, Hybrid
+from swarmfit.mri.methods import Hybrid
 from swarmfit.mri.model import Model
 from swarmfit.mri.network import Architecture, Network, logits_of
 from swarmfit.mri.recipes import Recipe
 from swarmfit.mri.session import Session
-from swarmfit.mri.trainer import Trainer
+from swarmfit.mri.trainer import Teacher, Trainer
 from swarmfit.mri.widths import Limits, search_widths
 from swarmfit.nn import recompute_statistics
 
 Pruning: TypeAlias = Literal["swarm", "uniform", "velocity", "magnitude"]
 # Of the budget. The rest is for training what is left of the network.
 _CHOOSING = 0.15
-_IMAGES_FOR_COVARIANCE, _IMAGES_FOR_LOSS = 1024, 128
+_IMAGES_FOR_STATISTICS, _IMAGES_FOR_LOSS = 1024, 128
+# A teacher's answers are smooth already, and tell most on images that it has not memorized.
+_RECIPE = Recipe(smoothing=0, jitter=1, weight_decay=0.05)
 
 
 def compress(
@@ -39,7 +44,7 @@ def compress(
     folder: PathLike,
     *,
     method: Pruning = "swarm",
-    shrink: float = 8,
+    shrink: float = 10,
     speedup: float = 3,
     seconds: float | None = None,
     epochs: float | None = None,
@@ -48,7 +53,9 @@ def compress(
     rng: Seed = None,
     progress: Watcher = unwatched,
 ) -> Model:
-    """Prunes a model and trains it again, on its own split of `folder`. The rest is as in `train`.
+    """Prunes a model, and trains what is left to give its answers, on its own split of `folder`.
+
+    The other settings are those of `train`.
 
     Args:
         method: "swarm" chooses each layer's width. "uniform", its control, keeps the same share of each
@@ -69,11 +76,11 @@ def compress(
         size = limits.size
     data = Data.read(folder, dataclasses.replace(model.preprocessing, size=size), groups)
     data.require_classes(model.classes)
-    generator, recipe = np.random.default_rng(rng), Recipe(size=size)
+    generator = np.random.default_rng(rng)
     parts = data.split("grouped", generator, model.roles)
     session = Session(data, parts, model.roles, where, generator, progress)
 
-    choosing = session.trainer(network, recipe, budget.times(_CHOOSING))
+    choosing = session.trainer(network, _RECIPE, budget.times(_CHOOSING))
     if limits and method == "swarm":
         network = _chosen_by_swarm(choosing, limits, progress)
     elif limits:
@@ -82,7 +89,8 @@ def compress(
     masks = [] if limits else _masks(choosing, method, 1 / shrink)
 
     left = Budget(budget.epochs - min(choosing.epochs, budget.epochs / 2), budget.seconds)
-    trainer = session.trainer(network, recipe, left.after(began))
+    trainer = session.trainer(network, _RECIPE, left.after(began))
+    trainer.teacher = _teacher(model, session)
 
     def keep_pruned() -> None:
         for layer, mask in enumerate(masks):
@@ -90,7 +98,7 @@ def compress(
 
     trainer.after_step = keep_pruned
     keep_pruned()
-    session.fit(METHODS[recipe.method](trainer))
+    session.fit(Hybrid(trainer))
     model_before = {
         "accuracy_before": model.report.accuracy,
         "values_before": model.network.architecture.values,
@@ -99,9 +107,22 @@ def compress(
     return session.conclude(trainer, began, settings | model_before)
 
 
+def _teacher(model: Model, session: Session) -> Teacher:
+    """With batch-norm statistics of augmented images, on which it would else often be wrong."""
+    paths = itertools.compress(session.data.listing.paths, session.parts == Part.TRAIN)
+    pixels, network = model.pixels(paths), copy.deepcopy(model.network)
+    some = pixels[torch.from_numpy(session.rng.permutation(len(pixels))[:_IMAGES_FOR_STATISTICS])]
+    batches = some.tensor_split(max(1, len(some) // _RECIPE.batch))
+    recompute_statistics(
+        network,
+        lambda: [network(Changes(len(b), _RECIPE.jitter, session.rng)(b)) for b in batches],
+    )
+    return Teacher(network.fused().to(session.device), pixels.to(session.device))
+
+
 def _chosen_by_swarm(trainer: Trainer, limits: Limits, progress: Watcher) -> Network:
     """A choice of widths is judged by its loss on training images, before any training."""
-    network, many = trainer.network.cpu(), trainer.sample(_IMAGES_FOR_COVARIANCE).cpu()
+    network, many = trainer.network.cpu(), trainer.sample(_IMAGES_FOR_STATISTICS).cpu()
     recompute_statistics(network, lambda: logits_of(network, many))
     pruner, few = ByRegression(network, many), many[:_IMAGES_FOR_LOSS]
     with torch.no_grad():

@@ -10,13 +10,12 @@ import torch
 
 from swarmfit._arrays import Ints
 from swarmfit._output import PathLike
-from swarmfit.mri.folders import Listing, Part
+from swarmfit.mri.folders import PARTS, Listing, Part
 from swarmfit.mri.groups import Groups, families, given_groups, merged
 from swarmfit.mri.images import Preprocessing, read_scans
 from swarmfit.mri.twins import find_twins
 
 Split: TypeAlias = Literal["grouped", "paper"]
-PARTS = (Part.TRAIN, Part.VALIDATION, Part.TEST)
 _FOLDS = 10
 
 

@@ -22,6 +22,7 @@ class Part(IntEnum):
     TEST = 2
 
 
+PARTS = (Part.TRAIN, Part.VALIDATION, Part.TEST)
 _PART_NAMES = {
     **dict.fromkeys(("train", "training"), Part.TRAIN),
     **dict.fromkeys(("val", "valid", "validation"), Part.VALIDATION),

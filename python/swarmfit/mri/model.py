@@ -18,9 +18,10 @@ from swarmfit._formats import Format
 from swarmfit._input import existing, naming
 from swarmfit._output import PathLike, as_json, replacing
 from swarmfit.mri.augmentation import as_input
+from swarmfit.mri.folders import PARTS
 from swarmfit.mri.images import Preprocessing, image_files, read_images
 from swarmfit.mri.network import Architecture, Network, logits_of
-from swarmfit.mri.report import Report
+from swarmfit.mri.report import Point, Report, Scores
 
 Images: TypeAlias = PathLike | Iterable[PathLike]
 """Files; a folder stands for the images in and below it, in the order of their names."""
@@ -56,13 +57,13 @@ class Model:
         """(images, classes)."""
         files = image_files(images)
         parts = (files[n : n + _FILES_AT_ONCE] for n in range(0, len(files) or 1, _FILES_AT_ONCE))
-        return np.concatenate([self.probabilities(self._pixels(part)) for part in parts])
+        return np.concatenate([self.probabilities(self.pixels(part)) for part in parts])
 
     def preprocess(self, images: Images) -> Floats:
         """The input of the network, and of its ONNX export: float32 (images, 1, size, size)."""
-        return as_input(self._pixels(images)).numpy()
+        return as_input(self.pixels(images)).numpy()
 
-    def _pixels(self, images: Images) -> torch.Tensor:
+    def pixels(self, images: Images) -> torch.Tensor:
         size = self.preprocessing.size
         pixels = read_images(image_files(images), lambda grey, _: self.preprocessing(grey))
         return torch.from_numpy(np.array(pixels, np.uint8)).view(-1, size, size)
@@ -100,10 +101,15 @@ class Model:
         """One safetensors file, with the classes, the preprocessing and the report."""
         header = self.description() | {
             "architecture": dataclasses.asdict(self.network.architecture),
-            "report": dataclasses.asdict(self.report),
+            "report": dataclasses.asdict(dataclasses.replace(self.report, curves=[])),
         }
         tensors = {name: each.contiguous() for name, each in self.network.state_dict().items()}
-        tensors["roles"] = torch.tensor(list(self.roles.items()), dtype=torch.int64)
+        # As text, these would be a fifth of a compressed model's file.
+        for part in PARTS:
+            hashes = [each for each, role in self.roles.items() if role == part]
+            tensors[f"files.{part.name.lower()}"] = torch.tensor(hashes, dtype=torch.int64)
+        for name in Point._fields:
+            tensors[f"curves.{name}"] = torch.tensor([row[name] for row in self.report.curves])
         with replacing(path) as draft:
             draft.write_bytes(safetensors.torch.save(tensors, {"swarmfit": as_json(header)}))
 
@@ -120,7 +126,12 @@ def load(path: PathLike) -> Model:
             with safetensors.safe_open(file, "pt") as opened:
                 header = _FORMAT.opened(json.loads((opened.metadata() or {}).get("swarmfit", "0")))
             tensors = safetensors.torch.load(file.read_bytes())
-            roles = dict(tensors.pop("roles").tolist())
+            roles = {
+                each: int(part)
+                for part in PARTS
+                for each in tensors.pop(f"files.{part.name.lower()}").tolist()
+            }
+            columns = [tensors.pop(f"curves.{name}").tolist() for name in Point._fields]
             network = Network(Architecture(**header["architecture"]))
             network.load_state_dict(tensors)
         except (safetensors.SafetensorError, RuntimeError, OSError) as error:
@@ -128,5 +139,11 @@ def load(path: PathLike) -> Model:
         model = Model(
             network.eval(), header["classes"], Preprocessing(**header["preprocessing"]), roles
         )
-        model.report = Report.from_fields(header["report"])
+        model.report = Report(
+            **header["report"]
+            | {
+                "test": Scores(**header["report"]["test"]),
+                "curves": [Point(*row)._asdict() for row in zip(*columns, strict=True)],
+            }
+        )
         return model

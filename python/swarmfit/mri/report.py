@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,17 @@ from swarmfit._arrays import Ints
 from swarmfit._figures import save_figure
 from swarmfit._output import PathLike, write_json
 from swarmfit._tables import as_table
+
+
+class Point(NamedTuple):
+    """Of the curves. NaN where a method has no such figure."""
+
+    epochs: float
+    seconds: float
+    training_loss: float
+    validation_loss: float
+    validation_accuracy: float
+    diversity: float
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,7 @@ class Report:
         split: The number of images in each part, and how many test images leak.
         costs: Time, memory, size and latency.
         settings: What the model was made with.
-        curves: After each round: epochs, seconds, losses, validation accuracy and swarm diversity.
+        curves: The fields of a `Point`, after each round.
     """
 
     test: Scores
@@ -106,11 +117,6 @@ class Report:
 
     def as_document(self) -> dict[str, Any]:
         return dataclasses.asdict(self) | {"test": self.test.as_document()}
-
-    @classmethod
-    def from_fields(cls, fields: dict[str, Any]) -> Self:
-        others = {name: value for name, value in fields.items() if name != "test"}
-        return cls(Scores(**fields["test"]), **others)
 
     def save_json(self, path: PathLike) -> None:
         write_json(path, self.as_document())

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import psutil
@@ -11,13 +11,14 @@ import torch
 from torch.nn import functional
 
 from swarmfit._arrays import Ints
-from swarmfit.mri.augmentation import augmented
+from swarmfit.mri.augmentation import Changes
 from swarmfit.mri.budget import Budget
 from swarmfit.mri.data import Data
 from swarmfit.mri.devices import mixed_precision
 from swarmfit.mri.folders import Part
 from swarmfit.mri.network import CONVOLUTIONS, Network, logits_of
 from swarmfit.mri.recipes import Recipe
+from swarmfit.mri.report import Point
 from swarmfit.nn.batch_norm import evaluating
 
 _WARM_UP = 0.15
@@ -38,6 +39,13 @@ class Examples:
         return len(self.labels)
 
 
+class Teacher(NamedTuple):
+    """A network whose answers take the labels' place, and the training images at its own size."""
+
+    network: Network
+    pixels: torch.Tensor
+
+
 class Trainer:
     """A network, its optimizer, and how much of the budget is spent."""
 
@@ -54,6 +62,7 @@ class Trainer:
         self.network, self.train, self.validation = network.to(self.device), train, validation
         self.recipe, self.budget, self.rng = recipe, budget, rng
         self.batch = min(recipe.batch, len(train))
+        self.teacher: Teacher | None = None
         self.after_step: Callable[[], object] = lambda: None
         self.images = self.peak_memory = 0
         self.curves: list[dict[str, float]] = []
@@ -103,13 +112,16 @@ class Trainer:
         if len(self._order) < self.batch:
             self._order = torch.from_numpy(self.rng.permutation(len(self.train)))
         chosen, self._order = self._order[: self.batch], self._order[self.batch :]
-        images = augmented(self.train.pixels[chosen], self.recipe.jitter, self.rng)
+        change = Changes(self.batch, self.recipe.jitter, self.rng)
+        images, wanted = change(self.train.pixels[chosen]), self.train.labels[chosen]
+        if self.teacher:
+            theirs = change(self.teacher.pixels[chosen])
+            with torch.no_grad(), mixed_precision(self.device):
+                wanted = self.teacher.network(theirs).float().softmax(dim=1)
         with torch.enable_grad():
             with mixed_precision(self.device):
                 logits = self.network(images).float()
-            loss = functional.cross_entropy(
-                logits, self.train.labels[chosen], label_smoothing=self.recipe.smoothing
-            )
+            loss = functional.cross_entropy(logits, wanted, label_smoothing=self.recipe.smoothing)
             if is_measured:
                 self._measure_memory()
             loss.backward()
@@ -139,17 +151,8 @@ class Trainer:
         return functional.cross_entropy(logits, labels).item(), is_right.float().mean().item()
 
     def record(self, training_loss: float, diversity: float) -> None:
-        loss, accuracy = self.validate()
-        self.curves.append(
-            {
-                "epochs": self.epochs,
-                "seconds": self.seconds,
-                "training_loss": training_loss,
-                "validation_loss": loss,
-                "validation_accuracy": accuracy,
-                "diversity": diversity,
-            }
-        )
+        point = Point(self.epochs, self.seconds, training_loss, *self.validate(), diversity)
+        self.curves.append(point._asdict())
 
     def state_dict(self) -> dict[str, Any]:
         return {

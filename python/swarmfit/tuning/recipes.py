@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from swarmfit.optimize.plan import as_count
+from swarmfit.analysis.study import as_runs
 
 
 def _make_counts(owner: object, **least: int) -> None:
     for name, count in least.items():
-        object.__setattr__(owner, name, as_count(name, getattr(owner, name), count))
+        object.__setattr__(owner, name, as_runs(getattr(owner, name), name, count))
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Paper:
 
     def __post_init__(self) -> None:
         _make_counts(self, pairs=self.training.folds, runs=1, density_runs=1)
+        as_runs(self.pairs * self.runs, "pairs × runs")
         if not self.ranges:
             raise ValueError("give one or more ranges")
 

@@ -83,11 +83,7 @@ class Registrar:
         self, metric: Metric, strategy: StrategyLike, rng: Seed, progress: Progress | None
     ) -> None:
         check_metric(metric)
-        self._metric, self._strategy, self._progress = (
-            metric,
-            as_strategy(strategy) or _TUNED,
-            progress,
-        )
+        self._metric, self._strategy, self._progress = metric, as_strategy(strategy), progress
         self._rng = np.random.default_rng(rng)
         self._since = time.perf_counter()
 
@@ -121,7 +117,7 @@ class Registrar:
         return Attempt(search, evidence)
 
     def flat(self, problem: Problem, flat: Flat) -> Registration:
-        search = self._search(problem)
+        search = self._search(problem, auto=Strategy.taiw())
         stage = Stage(problem, level_for(self._metric, flat.resolution))
         whole = np.diag(problem.space.limits)[None]
         pose = search.swarms(stage, np.zeros((1, 6)), whole, flat.particles, flat.maxiter)
@@ -135,8 +131,8 @@ class Registrar:
         spread = float(np.hypot(evidence.spread, np.linalg.norm(shadows[1] - shadows[0])))
         return self._result(search, replace(evidence, poses=poses, spread=spread))
 
-    def _search(self, problem: Problem) -> Search:
-        return Search(problem, self._strategy, self._rng, self._progress)
+    def _search(self, problem: Problem, auto: Strategy = _TUNED) -> Search:
+        return Search(problem, self._strategy or auto, self._rng, self._progress)
 
     def _finish(self, search: Search, poses: Floats) -> Evidence:
         return Evidence.gather(*search.finish(poses))
