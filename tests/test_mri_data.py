@@ -174,6 +174,7 @@ def test_the_users_test_folder_is_kept_and_its_twins_are_not_trained_on(tmp_path
         ("\ufefffile;patient\r\n", "{kind}\\{n}.png;{patient}\r\n"),
         ("Patient ID\tage\timage\n", "{patient}\t50\tD:/old place/{kind}/{n}.png\n"),
         ("", '"{n}.png" {patient}\n'),
+        ("Scans of May,,\n\npatient file,group,patient age\n", "{n}.png,{patient},50\n"),
     ],
 )
 def test_a_table_of_groups_is_read_as_people_save_it(header, row, folder, tmp_path):

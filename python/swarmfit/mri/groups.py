@@ -66,16 +66,23 @@ def given_groups(listing: Listing, groups: Groups) -> list[Hashable]:
 
 def _read_table(file: Path) -> list[tuple[str, Hashable]]:
     rows = table_rows(read_text(file))
-    header = [] if not rows or _file_column(rows[0][1]) is not None else rows.pop(0)[1]
-    named = [n for n, title in enumerate(header) if title.lower().startswith(_GROUP_HEADERS)]
+    header: list[str] = []
+    while rows and _file_column(rows[0][1]) is None:  # titles, and the header last
+        header = [title.lower() for title in rows.pop(0)[1]]
+    named = [n for n, title in enumerate(header) if title == "group"] or [
+        n for n, title in enumerate(header) if title.startswith(_GROUP_HEADERS)
+    ]
+    if not rows:
+        raise ValueError("no line names an image with its ending, such as scan.png")
     pairs: list[tuple[str, Hashable]] = []
     for line, cells in rows:
         column = _file_column(cells)
-        others = named or [n for n, cell in enumerate(cells) if n != column and cell]
+        filled = [n for n, cell in enumerate(cells) if cell]
+        others = [n for n in named or filled if n != column]
         if column is None or not others or others[0] >= len(cells) or not cells[others[0]]:
             raise ValueError(f"line {line} is not an image's name and its group")
         if len(others) > 1:
-            raise ValueError('several columns could be the group: head one of them alone "group"')
+            raise ValueError('several columns could be the group: head one "group"')
         pairs.append((cells[column], cells[others[0]]))
     return pairs
 
