@@ -59,6 +59,10 @@ class TestTrainingStep:
         )
         benchmark(trainer.descend, 1)
 
+    def test_swarmfit_without_bfloat16(self, benchmark, monkeypatch):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+        self.test_swarmfit(benchmark)
+
     def test_plain_torch(self, benchmark):
         network, images = plain_torch.classifier(), self.pixels[:, None].repeat(1, 3, 1, 1) / 255
         adam = torch.optim.Adam(network.parameters(), 1e-4)

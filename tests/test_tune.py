@@ -213,6 +213,7 @@ def test_any_strategy_comes_back_from_its_file(inertia, tmp_path):
         ("swarmfit-strategy", "other", "not a swarmfit strategy"),
         ('"alpha"', '"alfa"', "alfa"),
         ("0.72", "NaN", "alpha must be finite"),
+        ("0.72", '"0.72"', "alpha must be a number"),
         ("0.72", "0,72", "not JSON"),
         ("adaptive", "magic", "unknown kind"),
     ],

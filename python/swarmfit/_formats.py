@@ -15,6 +15,6 @@ class Format(NamedTuple):
         """The other fields of a document that bears this stamp."""
         if not isinstance(document, dict) or document.get("format") != self.stamp["format"]:
             raise ValueError(f"it is not a swarmfit {self.name}")
-        if (version := document["version"]) != self.version:
+        if (version := document["version"]) not in (self.version, str(self.version)):
             raise ValueError(f"it has format version {version}: it needs a newer swarmfit")
         return {key: value for key, value in document.items() if key not in self.stamp}

@@ -55,7 +55,7 @@ def register(
     max_rotation: float = 20,
     max_translation: float = 50,
     metric: Metric = "gradient-correlation",
-    strategy: str = "auto",
+    strategy: str | None = None,
     flat: Flag = False,
     device: Device = "auto",
     rng: int | None = None,
@@ -72,7 +72,8 @@ def register(
         max_rotation: About each axis of the first camera, in degrees.
         max_translation: Along each, in mm.
         metric: The score to maximize.
-        strategy: The swarms': a name, taiw:ALPHA,BETA, or a .json file. auto is tuned on registration.
+        strategy: The swarms': a name, taiw:ALPHA,BETA, or a .json file. By default auto, which is tuned
+            on registration; with --bone, taiw.
         flat: Search as the TAIW paper does: 1,000 particles for 100 iterations, on one level.
         device: Where to render.
         rng: A seed.
@@ -106,11 +107,12 @@ def register(
             "max_rotation": max_rotation,
             "max_translation": max_translation,
             "metric": metric,
-            "strategy": strategy,
             "device": device,
             "rng": rng,
             "progress": progress,
         }
+        if strategy:
+            settings["strategy"] = strategy
         if len(ahead) > 1:
             found = xray.track(volume, itertools.chain(ahead, frames), **settings)
         elif bone:

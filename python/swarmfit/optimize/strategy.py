@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, Self, SupportsFloat, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,8 @@ FORMAT = Format("strategy", 1)
 
 def _require_finite(**numbers: float) -> None:
     for name, number in numbers.items():
+        if not isinstance(number, SupportsFloat):
+            raise TypeError(f"{name} must be a number, not {number!r}")
         if not math.isfinite(number):
             raise ValueError(f"{name} must be finite, not {number}")
 
@@ -153,10 +155,11 @@ class Strategy:
             kinds = {kind.kind: kind for kind in get_args(Inertia)}
             for name, term in parts.items():
                 if isinstance(term, dict):
-                    if (kind := term.pop("kind", "linear")) not in kinds:
+                    usual = "adaptive" if "alpha" in term else "linear"
+                    if (kind := str(term.pop("kind", usual)).strip().lower()) not in kinds:
                         raise ValueError(f"unknown kind {kind!r}: choose from {', '.join(kinds)}")
-                    parts[name] = kinds[kind](**term)
-            return cls(**parts)
+                    parts[name] = _from_fields(kinds[kind], term)
+            return _from_fields(cls, parts)
 
     @classmethod
     def taiw(cls, alpha: float = 0.72, beta: float = -0.636) -> Self:
@@ -183,6 +186,13 @@ class Strategy:
         """The textbook swarm."""
         pull = Linear.constant(1.49618)
         return cls(Linear.constant(0.7298), pull, pull, "clip", "dimension")
+
+
+def _from_fields(kind: Any, given: dict[str, Any]) -> Any:
+    known = [field.name for field in dataclasses.fields(kind)]
+    if unknown := [name for name in given if name not in known]:
+        raise ValueError(f"unknown field {unknown[0]!r}: choose from {', '.join(known)}")
+    return kind(**given)
 
 
 _NAMED: dict[str, Callable[..., Strategy]] = {

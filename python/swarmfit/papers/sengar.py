@@ -149,4 +149,4 @@ def _by_class(name: str, reports: list[mri.Report]) -> Rows:
 
 def _spread(values: list[float]) -> str:
     known = np.array(values, float)[np.isfinite(np.array(values, float))]
-    return f"{known.mean():.3g} ± {known.std(ddof=len(known) > 1):.2g}" if len(known) else "never"
+    return f"{known.mean():.4g} ± {known.std(ddof=len(known) > 1):.2g}" if len(known) else "never"

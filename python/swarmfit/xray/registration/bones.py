@@ -36,7 +36,7 @@ def register_bones(
     max_bone_rotation: float = 15,
     max_bone_translation: float = 15,
     metric: Metric = "gradient-correlation",
-    strategy: StrategyLike = "auto",
+    strategy: StrategyLike = "taiw",
     device: Device = "auto",
     rng: Seed = None,
     progress: Progress | None = None,
@@ -45,7 +45,7 @@ def register_bones(
 
     A bone turns about its own centre, within `max_bone_rotation` and `max_bone_translation` of
     the common fit, or else of the nearest bone that was placed with confidence. The other
-    settings are those of `register`.
+    settings are those of `register`, whose strategy was tuned on whole CTs alone.
     """
     began, listed = time.perf_counter(), as_views(views)
     registrar = Registrar(metric, strategy, rng, progress)
