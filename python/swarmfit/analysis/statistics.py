@@ -33,7 +33,7 @@ def weighted_means(errors: Floats, reference: Floats) -> Floats:
     """Equation 8, along the last axis: each error weighs as its density among `reference`."""
     reference, finite = reference[np.isfinite(reference)], np.isfinite(errors)
     known = np.where(finite, errors, 0)
-    log_density = np.zeros(errors.shape)
+    log_density: Floats = np.zeros(errors.shape)
     if len(reference) and (scale := np.ptp(reference)):
         reference = np.quantile(reference, np.linspace(0, 1, min(len(reference), _MOST_KERNELS)))
         density = stats.gaussian_kde((reference - reference.min()) / scale)
