@@ -2,10 +2,11 @@
 
 use std::f64::consts::LOG2_E;
 
-use fearless_simd::{prelude::*, u32x16};
+use fearless_simd::prelude::*;
 use swarmfit_machine::Buffer;
 
 use crate::layout::Layout;
+use crate::random::Cursor;
 use crate::real::{Mask, Vector, exp2, splat};
 use crate::{Boundary, Draws, Error, Inertia, Real, Strategy, Stream, Topology};
 
@@ -175,8 +176,9 @@ impl<'a, T: Real> Flight<'a, T> {
             }
             false => (first_particle, usize::from(!ROWS)),
         };
-        let mut counters = T::counters(simd, lane_step as u32) + (2 * first_draw) as u32;
-        let mut pulls = self.pulls::<S>(counters);
+        let mut cursor =
+            self.stream.at(T::counters(simd, lane_step as u32)).ahead((2 * first_draw) as u32);
+        let mut pulls = self.pulls(cursor);
 
         let mut inside = Mask::<T, S>::splat(simd, true);
         let state = positions.chunks_exact_mut(lanes).zip(velocities.chunks_exact_mut(lanes));
@@ -195,8 +197,8 @@ impl<'a, T: Real> Flight<'a, T> {
                 None => (splat::<T, S>(simd, 0.0), splat::<T, S>(simd, 1.0)),
             };
             if rule.per_dimension {
-                pulls = self.pulls::<S>(counters);
-                counters += if ROWS { 2 * lanes as u32 } else { 2 };
+                pulls = self.pulls(cursor);
+                cursor = cursor.ahead(if ROWS { 2 * lanes as u32 } else { 2 });
             }
 
             let inertia = match rule.adaptive {
@@ -210,7 +212,7 @@ impl<'a, T: Real> Flight<'a, T> {
             }
 
             let boundary = rule.boundary.unwrap_or(Boundary::Fly);
-            let (x, v) = meet_walls::<T, S>(simd, boundary, x + v, v, p, [low, high]);
+            let (x, v) = meet_walls::<T, S>(boundary, x + v, v, p, [low, high]);
             if rule.boundary == Some(Boundary::Fly) {
                 inside &= x.simd_ge(low) & x.simd_le(high);
             }
@@ -222,8 +224,8 @@ impl<'a, T: Real> Flight<'a, T> {
 
     /// c1·r1 and c2·r2.
     #[inline(always)]
-    fn pulls<S: Simd>(&self, counters: u32x16<S>) -> [Vector<T, S>; 2] {
-        let [r1, r2] = T::draw::<S>(self.stream, counters);
+    fn pulls<S: Simd>(&self, cursor: Cursor<S>) -> [Vector<T, S>; 2] {
+        let [r1, r2] = T::draw(cursor);
         [r1 * self.cognitive, r2 * self.social]
     }
 
@@ -245,22 +247,24 @@ impl<'a, T: Real> Flight<'a, T> {
 /// The position and velocity of a particle that would be at `flown`.
 #[inline(always)]
 fn meet_walls<T: Real, S: Simd>(
-    simd: S,
     boundary: Boundary,
     flown: Vector<T, S>,
     velocity: Vector<T, S>,
     best: Vector<T, S>,
     [low, high]: [Vector<T, S>; 2],
 ) -> (Vector<T, S>, Vector<T, S>) {
-    let zero = splat::<T, S>(simd, 0.0);
     if boundary == Boundary::Clip {
-        // As `max_precise`, NaN goes to the wall, but this is one instruction on x86.
-        let clipped = flown.simd_gt(low).select(flown, low).min(high);
-        return (clipped, clipped.simd_eq(flown).select(velocity, zero));
+        // NaN goes to the wall. x86's `max` does that in one instruction, where others need two.
+        let raised = match cfg!(target_arch = "x86_64") {
+            true => flown.max(low),
+            false => flown.simd_gt(low).select(flown, low),
+        };
+        let clipped = raised.min(high);
+        return (clipped, T::or_zero::<S>(clipped.simd_eq(flown), velocity));
     }
     // ω > 1, or its pole, overflows in the end: start again from the personal best.
     let finite = flown.abs().simd_le(T::of(T::LARGEST_BOUND * 1e3));
-    let (x, v) = (finite.select(flown, best), finite.select(velocity, zero));
+    let (x, v) = (finite.select(flown, best), T::or_zero::<S>(finite, velocity));
     if boundary == Boundary::Fly {
         return (x, v);
     }

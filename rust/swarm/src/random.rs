@@ -36,13 +36,32 @@ impl Stream {
         (split_mix(self.0, counter) >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// 32 random bits for each lane's counter. Only AVX-512 multiplies wider lanes.
+    /// This stream at a counter for each lane.
     #[inline(always)]
-    pub fn bits<S: Simd>(self, counters: u32x16<S>) -> u32x16<S> {
-        let mut z = counters * WEYL + self.0 as u32;
-        z = (z ^ (z >> 16)) * FIRST;
+    pub fn at<S: Simd>(self, counters: u32x16<S>) -> Cursor<S> {
+        Cursor { states: counters * WEYL + self.0 as u32, salt: (self.0 >> 32) as u32 }
+    }
+}
+
+/// Places in a stream. Moving on is an addition, which keeps a multiplication out of the loops.
+#[derive(Clone, Copy)]
+pub struct Cursor<S: Simd> {
+    states: u32x16<S>,
+    salt: u32,
+}
+
+impl<S: Simd> Cursor<S> {
+    #[inline(always)]
+    pub fn ahead(self, steps: u32) -> Self {
+        Self { states: self.states + steps.wrapping_mul(WEYL), ..self }
+    }
+
+    /// 32 random bits for each lane. Only AVX-512 multiplies wider lanes.
+    #[inline(always)]
+    pub fn bits(self) -> u32x16<S> {
+        let mut z = (self.states ^ (self.states >> 16)) * FIRST;
         // The key's other half goes in here, or two streams would be shifted copies of each other.
-        z = (z ^ (z >> 15) ^ (self.0 >> 32) as u32) * SECOND;
+        z = (z ^ (z >> 15) ^ self.salt) * SECOND;
         z ^ (z >> 15)
     }
 }

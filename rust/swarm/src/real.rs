@@ -1,10 +1,10 @@
 //! What differs between `f32` and `f64`, and the elementary functions on vectors of either.
 
-use fearless_simd::{SimdFloatElement, f32x16, f64x8, prelude::*, u32x16, u64x8};
+use fearless_simd::{SimdFloatElement, f32x16, f64x8, i32x16, i64x8, prelude::*, u32x16, u64x8};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::Stream;
+use crate::random::Cursor;
 
 pub(crate) const VECTOR_BYTES: usize = 64;
 
@@ -44,11 +44,14 @@ pub trait Real:
     /// 2ⁿ for whole numbers `n`.
     fn power_of_two<S: Simd>(n: Vector<Self, S>) -> Vector<Self, S>;
 
+    /// `x` where `keep` holds, else 0. With AVX2, this is one instruction less than a `select`.
+    fn or_zero<S: Simd>(keep: Mask<Self, S>, x: Vector<Self, S>) -> Vector<Self, S>;
+
     /// The counters of draws 0, `step`, 2·`step`…, as [`Real::draw`] wants them.
     fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S>;
 
     /// (r1, r2) in [0, 1). Draw number n takes them from the counters 2n and 2n + 1.
-    fn draw<S: Simd>(stream: Stream, counters: u32x16<S>) -> [Vector<Self, S>; 2];
+    fn draw<S: Simd>(cursor: Cursor<S>) -> [Vector<Self, S>; 2];
 }
 
 impl Real for f32 {
@@ -78,14 +81,19 @@ impl Real for f32 {
     }
 
     #[inline(always)]
+    fn or_zero<S: Simd>(keep: Mask<Self, S>, x: f32x16<S>) -> f32x16<S> {
+        (keep.to_vector() & x.bitcast::<i32x16<S>>()).bitcast()
+    }
+
+    #[inline(always)]
     fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S> {
         u32x16::<S>::from_fn(simd, |lane| 2 * lane as u32) * step
     }
 
     #[inline(always)]
-    fn draw<S: Simd>(stream: Stream, counters: u32x16<S>) -> [f32x16<S>; 2] {
+    fn draw<S: Simd>(cursor: Cursor<S>) -> [f32x16<S>; 2] {
         let one = 1f32.to_bits();
-        let (first, second) = (stream.bits::<S>(counters), stream.bits::<S>(counters + 1));
+        let (first, second) = (cursor.bits(), cursor.ahead(1).bits());
         [
             f32x16::<S>::from_bits((first >> 9) | one) - 1.0,
             f32x16::<S>::from_bits((second >> 9) | one) - 1.0,
@@ -137,18 +145,24 @@ impl Real for f64 {
     }
 
     #[inline(always)]
+    fn or_zero<S: Simd>(keep: Mask<Self, S>, x: f64x8<S>) -> f64x8<S> {
+        (keep.to_vector() & x.bitcast::<i64x8<S>>()).bitcast()
+    }
+
+    #[inline(always)]
     fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S> {
         // Each 64-bit lane holds both counters of its draw.
         u32x16::<S>::from_fn(simd, |half| (half as u32 & !1).wrapping_mul(step) + (half as u32 & 1))
     }
 
     #[inline(always)]
-    fn draw<S: Simd>(stream: Stream, counters: u32x16<S>) -> [f64x8<S>; 2] {
-        let both: u64x8<S> = stream.bits::<S>(counters).bitcast();
-        let (mantissa, one) = (u64::from(u32::MAX) << 20, 1f64.to_bits());
+    fn draw<S: Simd>(cursor: Cursor<S>) -> [f64x8<S>; 2] {
+        let both: u64x8<S> = cursor.bits().bitcast();
+        // The last of 2²⁰'s bits is worth 2⁻³², so 32 random ones there add a number in [0, 1).
+        let base = 1_048_576f64;
         [
-            f64x8::<S>::from_bits(((both << 20) & mantissa) | one) - 1.0,
-            f64x8::<S>::from_bits(((both >> 12) & mantissa) | one) - 1.0,
+            f64x8::<S>::from_bits((both & u64::from(u32::MAX)) | base.to_bits()) - base,
+            f64x8::<S>::from_bits((both >> 32) | base.to_bits()) - base,
         ]
     }
 }

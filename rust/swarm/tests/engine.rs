@@ -289,6 +289,18 @@ fn an_exploding_swarm_stays_finite() {
 }
 
 #[test]
+fn a_move_that_is_not_a_number_ends_at_the_wall_at_each_level() {
+    // In f32 this pull is infinite, and at first each particle is at its own best: ∞ · 0.
+    let strategy = Strategy { cognitive: Schedule::constant(1e39), ..Strategy::constriction() };
+    for (_, level) in simd_levels() {
+        let settings = Settings { level, ..settings(1, strategy, 20, 9) };
+        let mut swarm = Swarm::<f32>::new(&settings, 0).unwrap();
+        swarm.tell(&[1.0; 20]).unwrap();
+        assert_eq!(ask(&swarm), [-3.0; 20]);
+    }
+}
+
+#[test]
 fn a_snapshot_fits_any_level_and_a_damaged_one_is_refused() {
     let settings = settings(5, STRATEGIES[1], 21, 30);
     let mut swarm = Swarm::<f64>::new(&settings, 0).unwrap();
