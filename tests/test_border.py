@@ -4,6 +4,7 @@ A panic is a `BaseException`, so it passes `CLEAR` and fails the test.
 """
 
 import contextlib
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -104,6 +105,14 @@ def test_a_checkpoint_with_any_byte_changed_is_refused_or_the_same(tmp_path):
         path.write_bytes(whole[:index] + bytes([byte ^ 9]) + whole[index + 1 :])
         with contextlib.suppress(ValueError):
             np.testing.assert_array_equal(sf.Swarm.load(path).ask(), swarm.ask())
+
+
+def test_a_pickle_with_any_byte_of_the_engine_changed_is_refused():
+    swarm = sf.Swarm([(-1, 1)], particles=4, rng=0)
+    whole, engine = pickle.dumps(swarm), swarm.__getstate__()["engine"]
+    for index, byte in enumerate(engine, whole.index(engine)):
+        with pytest.raises(ValueError, match="damaged"):
+            pickle.loads(whole[:index] + bytes([byte ^ 9]) + whole[index + 1 :])
 
 
 @seeded

@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 from swarmfit.cli.terminal import AsJson, print_json
@@ -15,7 +14,6 @@ def export(model: Path, onnx: Path, /, *, as_json: AsJson = False) -> None:
         raise ValueError(f"{onnx}: the name of an ONNX file ends in .onnx")
     from swarmfit import mri
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
     classifier = mri.load(model)
     classifier.export_onnx(onnx)
     if as_json:

@@ -1,6 +1,7 @@
 """A network as an ONNX file."""
 
 import json
+import logging
 import warnings
 from typing import Any
 
@@ -12,6 +13,11 @@ from swarmfit._output import PathLike, replacing
 with needs_extra("onnx"):
     import onnx
     import onnxscript  # noqa: F401  torch's exporter needs it
+
+# The exporter asks for torchvision, which this network does not need.
+logging.getLogger("torch.onnx._internal.exporter._registration").addFilter(
+    lambda record: "torchvision is not installed" not in record.getMessage()
+)
 
 
 def export_onnx(

@@ -1,6 +1,7 @@
 """A swarm that is driven by ask and tell."""
 
 import math
+import zlib
 from typing import Any, Self
 
 import numpy as np
@@ -166,9 +167,11 @@ class Swarm:
     def __getstate__(self) -> dict[str, Any]:
         from swarmfit.optimize.checkpoint import FORMAT
 
+        engine = self._engine.dump()
         return FORMAT.stamp | {
             "header": self.header,
-            "engine": self._engine.dump(),
+            "engine": engine,
+            "crc": zlib.crc32(engine),
             "constraints": self._constraints,
         }
 
@@ -176,4 +179,6 @@ class Swarm:
         from swarmfit.optimize.checkpoint import FORMAT
 
         state = FORMAT.opened(state)
+        if "crc" in state and state["crc"] != zlib.crc32(state["engine"]):
+            raise ValueError("the pickled swarm is damaged")
         self._open(state["header"], _native.Swarm.load(state["engine"]), state["constraints"])
