@@ -22,7 +22,7 @@ It needs the [benchmarks' setup](benchmarks.md).
 
 Times are medians, in milliseconds, with the objective included. The swarms follow the textbook rule, in f64.
 In B, the objective's own time is most of swarmfit's. evosax does less: f32, random numbers for each particle,
-and no bounds; it is compiled beforehand.
+and no bounds; it is compiled beforehand. Its time on C varies threefold between runs; the ratio can be as low as 2.3.
 "Plain torch" is the same work as anyone would write it, in `tests/plain_torch.py`.
 The DRRs are of a 512 × 512 × 133 chest CT, once it is prepared. The training step runs without the commands' allocator
 setting, in bfloat16 where the CPU has it.
