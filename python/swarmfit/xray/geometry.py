@@ -65,3 +65,20 @@ def oriented(axes: Floats, orientation: Sequence[str]) -> Floats:
     if np.abs(agreement).min() < 0.1:
         raise ValueError(f"the orientation {', '.join(words)} does not fit the beam's direction")
     return axes * np.sign(agreement)
+
+
+def transform_pixels(new_from_old: Floats, pixels: Floats) -> Floats:
+    """Applies an affine 3×3 map to (..., 2) pixels."""
+    return pixels @ new_from_old[:2, :2].T + new_from_old[:2, 2]
+
+
+def box_around(matrices: Floats, points: Floats, margin: float = 0.0) -> Floats:
+    """[[top, bottom], [left, right]] of the points' images. It has no end if one lies behind."""
+    if transform_points(matrices, points)[..., 2].min() <= 0:
+        return np.array([[-1e9, 1e9]] * 2)
+    pixels = project(matrices, points).reshape(-1, 2)[:, ::-1]
+    return np.c_[pixels.min(axis=0) - margin, pixels.max(axis=0) + margin]
+
+
+def box_within(box: Floats, shape: Sequence[int]) -> Floats:
+    return box.clip(-0.5, np.array(shape)[:, None] - 0.5)

@@ -10,10 +10,9 @@ from swarmfit._arrays import Bools, Floats
 from swarmfit._figures import new_figure, save_figure
 from swarmfit._output import PathLike
 from swarmfit.xray.camera import Camera
-from swarmfit.xray.geometry import facing, millimetres_per_pixel
+from swarmfit.xray.geometry import box_around, box_within, facing, millimetres_per_pixel
 from swarmfit.xray.registration import masks
-from swarmfit.xray.registration.anatomy import Anatomy
-from swarmfit.xray.registration.exposure import box_around
+from swarmfit.xray.registration.moving import MovingVolume
 from swarmfit.xray.registration.resampling import Resampler
 from swarmfit.xray.registration.result import Polarity, Registration
 from swarmfit.xray.view import View
@@ -29,12 +28,11 @@ class Painter:
     """Draws the part of a view that shows the CT, beside the CT at any poses. Masked pixels stay black."""
 
     def __init__(self, volume: Volume, view: View, polarity: Polarity, after: Camera) -> None:
-        self._anatomy = Anatomy(volume, "cpu")
+        self._moving = MovingVolume(volume, "cpu")
         shape = view.camera.shape
         matrices = facing(np.array([view.camera.matrix, after.matrix]), volume.center)
         generous = volume.center + 1.5 * (volume.corners - volume.center)
-        boxes = np.array([box_around(matrix, generous, shape, margin=16) for matrix in matrices])
-        box = np.c_[boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)]
+        box = box_within(box_around(matrices, generous, margin=16), shape)
         self._shrink = Resampler.covering(shape, box, max(1, np.ptp(box, axis=1).max() / _SIDE))
         kept = np.ones(shape, bool) if view.mask is None else view.mask
         share = self._shrink(kept.astype(np.float32))
@@ -57,11 +55,11 @@ class Painter:
         for axes, (title, camera) in zip(
             figure.subplots(len(cameras), 3, squeeze=False), cameras.items(), strict=True
         ):
-            center = self._anatomy.volume.center
+            center = self._moving.volume.center
             small = Camera(
                 facing(self._shrink.new_from_old @ camera.matrix, center), (rows, columns)
             )
-            renderer = self._anatomy.renderer(
+            renderer = self._moving.renderer(
                 float(millimetres_per_pixel(small.matrix, center)), soft_tissue=0.25
             )
             drr = renderer.render(small.matrix[None], small.shape)[0]

@@ -11,8 +11,9 @@ from scipy import ndimage
 from swarmfit._arrays import Bools, Floats, Seed
 from swarmfit.optimize.strategy import StrategyLike
 from swarmfit.xray.geometry import transform_points
-from swarmfit.xray.registration.anatomy import Anatomy
-from swarmfit.xray.registration.registrar import Attempt, Registrar, make_problem
+from swarmfit.xray.registration.moving import MovingVolume
+from swarmfit.xray.registration.problem import Problem
+from swarmfit.xray.registration.registrar import Attempt, Registrar
 from swarmfit.xray.registration.result import Registration, Verdict
 from swarmfit.xray.registration.search import RIVAL, Progress
 from swarmfit.xray.renderers import Device
@@ -52,24 +53,24 @@ def register_bones(
     points = {label: label_map.points(label) for label in labels}
     if not points:
         raise ValueError("labels is empty: name the bones to register")
-    whole = Anatomy(volume, device)
+    whole = MovingVolume(volume, device)
     boxes = {label: _voxels_of(volume, label_map, label, points[label]) for label in points}
-    air, rest = volume.values.dtype.type(whole.levels.air), volume.values.copy()
+    air, rest = volume.values.dtype.type(whole.window.air), volume.values.copy()
     bones = {}
     for label, (box, kept) in boxes.items():
         rest[box][kept] = air
         part = volume.cropped(box)
-        bones[label] = Anatomy(
+        bones[label] = MovingVolume(
             Grid(np.where(kept, part.values, air), part.world_from_index),
             device,
-            whole.levels,
+            whole.window,
             single_bone=True,
         )
     centres = {label: points[label].mean(axis=0) for label in points}
-    common = registrar.solve(make_problem(whole, listed, np.eye(4), max_rotation, max_translation))
+    common = registrar.solve(Problem.rigid(whole, listed, np.eye(4), max_rotation, max_translation))
 
     def attempt(label: int, start: Floats, effort: int) -> Attempt:
-        problem = make_problem(
+        problem = Problem.rigid(
             bones[label], listed, start, max_bone_rotation, max_bone_translation, centres[label]
         )
         return registrar.attempt(problem, efforts=[effort])
@@ -80,7 +81,7 @@ def register_bones(
             placed[label] = attempt(label, common.world_from_ct, 1)
 
     others = (
-        Anatomy(Grid(rest, volume.world_from_index), device, whole.levels),
+        MovingVolume(Grid(rest, volume.world_from_index), device, whole.window),
         common.world_from_ct,
     )
 
@@ -92,13 +93,13 @@ def register_bones(
 
     for label in placed:
         placed[label] = among_the_others(label, placed[label])
-    doubted = {label for label in placed if not placed[label].evidence.is_confident}
+    doubted = {label for label in placed if not placed[label].diagnostics.is_confident}
     while doubted:
         label, start = _next_to_retry(doubted, placed, centres)
         doubted.remove(label)
         with contextlib.suppress(OutOfSightError):
             again = among_the_others(label, attempt(label, start, 2))
-            placed[label] = max(placed[label], again, key=lambda found: found.evidence.scores[0])
+            placed[label] = max(placed[label], again, key=lambda found: found.diagnostics.scores[0])
 
     found = dict.fromkeys(
         points, common.doubted(Verdict.FAILED, "This bone lies outside an X-ray.")
@@ -119,9 +120,9 @@ def _next_to_retry(
     doubted: set[int], placed: dict[int, Attempt], centres: dict[int, Floats]
 ) -> tuple[int, Floats]:
     """The doubted bone that is nearest to a sure one, and that one's pose; else its own start."""
-    sure = [label for label in placed if placed[label].evidence.is_confident]
+    sure = [label for label in placed if placed[label].diagnostics.is_confident]
     if not sure:
-        return min(doubted), placed[min(doubted)].search.problem.space.start
+        return min(doubted), placed[min(doubted)].search.problem.parameterization.guess
     _, label, neighbour = min(
         (np.linalg.norm(centres[a] - centres[b]), a, b) for a in doubted for b in sure
     )

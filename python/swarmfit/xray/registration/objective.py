@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.registration.anatomy import Anatomy
-from swarmfit.xray.registration.registrar import make_problem
-from swarmfit.xray.registration.stage import Stage, level_for
+from swarmfit.xray.registration.cost import Cost, level_for
+from swarmfit.xray.registration.moving import MovingVolume
+from swarmfit.xray.registration.problem import Problem
 from swarmfit.xray.renderers import Device
 from swarmfit.xray.similarity import Metric, check_metric
 from swarmfit.xray.view import View, as_views
@@ -39,15 +39,16 @@ class PoseObjective:
         device: Device = "auto",
     ) -> None:
         check_metric(metric)
-        problem = make_problem(
-            Anatomy(volume, device), as_views(views), np.eye(4), max_rotation, max_translation
+        views = as_views(views)
+        problem = Problem.rigid(
+            MovingVolume(volume, device), views, np.eye(4), max_rotation, max_translation
         )
-        self._stage = Stage(problem, level_for(metric, resolution))
-        self.bounds = problem.space.bounds
+        self._cost = Cost(problem, level_for(metric, resolution))
+        self.bounds = np.c_[-problem.limits, problem.limits]
         self._again = functools.partial(
             type(self),
             volume,
-            problem.views,
+            views,
             resolution=resolution,
             max_rotation=max_rotation,
             max_translation=max_translation,
@@ -61,12 +62,10 @@ class PoseObjective:
 
     def __call__(self, poses: ArrayLike) -> Floats:
         """One value for a pose of shape (6,), and (points,) for (points, 6)."""
-        return -self._stage(_as_rows(poses)).reshape(np.shape(poses)[:-1])[()]
+        return -self._cost(_as_rows(poses)).reshape(np.shape(poses)[:-1])[()]
 
     def world_from_ct(self, pose: ArrayLike) -> Floats:
-        return self._stage.problem.space.world_from_ct(_as_rows(pose)).reshape(
-            *np.shape(pose)[:-1], 4, 4
-        )
+        return self._cost.problem.world_from_ct(_as_rows(pose)).reshape(*np.shape(pose)[:-1], 4, 4)
 
 
 def _as_rows(poses: ArrayLike) -> Floats:

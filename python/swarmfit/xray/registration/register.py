@@ -6,8 +6,9 @@ import numpy as np
 
 from swarmfit._arrays import Seed
 from swarmfit.optimize.strategy import StrategyLike
-from swarmfit.xray.registration.anatomy import Anatomy
-from swarmfit.xray.registration.registrar import Flat, Registrar, make_problem
+from swarmfit.xray.registration.moving import MovingVolume
+from swarmfit.xray.registration.problem import Problem
+from swarmfit.xray.registration.registrar import Flat, Registrar
 from swarmfit.xray.registration.result import Registration
 from swarmfit.xray.registration.search import Progress
 from swarmfit.xray.renderers import Device
@@ -45,7 +46,7 @@ def register(
         progress: Is called with each `Step` of the search.
     """
     registrar = Registrar(metric, strategy, rng, progress)
-    problem = make_problem(
-        Anatomy(volume, device), as_views(views), np.eye(4), max_rotation, max_translation
+    problem = Problem.rigid(
+        MovingVolume(volume, device), as_views(views), np.eye(4), max_rotation, max_translation
     )
     return registrar.flat(problem, search) if search else registrar.solve(problem)

@@ -8,15 +8,14 @@ import numpy as np
 
 from swarmfit._arrays import Floats, Seed
 from swarmfit.optimize.strategy import Strategy, StrategyLike, as_strategy
-from swarmfit.xray.geometry import facing, transform_points
-from swarmfit.xray.registration.anatomy import Anatomy
-from swarmfit.xray.registration.pose import PoseSpace
+from swarmfit.xray.geometry import transform_points
+from swarmfit.xray.registration.cost import Cost, level_for
+from swarmfit.xray.registration.moving import MovingVolume
+from swarmfit.xray.registration.problem import Problem
 from swarmfit.xray.registration.result import Registration, RunnerUp, Verdict
 from swarmfit.xray.registration.search import FINEST, Progress, Search
-from swarmfit.xray.registration.stage import Problem, Stage, level_for
-from swarmfit.xray.registration.verdict import Evidence
+from swarmfit.xray.registration.verdict import FitDiagnostics
 from swarmfit.xray.similarity import Metric, check_metric
-from swarmfit.xray.view import View
 
 _CONTENDERS = 5
 # From benches/test_tuning.py. Brief swarms need a positive β, unlike the paper's long ones.
@@ -36,44 +35,27 @@ class Flat:
     resolution: int = 64
 
 
-def make_problem(
-    anatomy: Anatomy,
-    views: list[View],
-    start: Floats,
-    max_rotation: float,
-    max_translation: float,
-    pivot: Floats | None = None,
-) -> Problem:
-    center = anatomy.volume.center
-    first = facing(views[0].camera.matrix, start[:3] @ [*center, 1])
-    return Problem(
-        anatomy,
-        views,
-        PoseSpace.around(
-            start, center if pivot is None else pivot, first, max_rotation, max_translation
-        ),
-    )
-
-
 @dataclass(frozen=True)
 class Attempt:
     """A search, and what it has found."""
 
     search: Search
-    evidence: Evidence
+    diagnostics: FitDiagnostics
 
     @property
     def world_from_ct(self) -> Floats:
-        return self.search.problem.space.world_from_ct(self.evidence.poses[:1])[0]
+        return self.search.problem.world_from_ct(self.diagnostics.poses[:1])[0]
 
-    def among(self, surroundings: Sequence[tuple[Anatomy, Floats]]) -> "Attempt":
+    def among(self, surroundings: Sequence[tuple[MovingVolume, Floats]]) -> "Attempt":
         """Moves the pose with other bones in the DRR, whose edges would else pull at it."""
-        poses, scores = self.evidence.poses, self.evidence.scores
-        stage = Stage(
+        poses, scores = self.diagnostics.poses, self.diagnostics.scores
+        cost = Cost(
             self.search.problem, FINEST, near=poses[:1], margin=8, surroundings=surroundings
         )
-        poses = np.r_[self.search.polish(stage, poses[:1])[0], poses[1:]]
-        return Attempt(self.search, Evidence.gather(stage, poses, scores / (scores[0] + 1e-30)))
+        poses = np.r_[self.search.polish(cost, poses[:1])[0], poses[1:]]
+        return Attempt(
+            self.search, FitDiagnostics.gather(cost, poses, scores / (scores[0] + 1e-30))
+        )
 
 
 class Registrar:
@@ -103,69 +85,71 @@ class Registrar:
         search = self._search(problem)
         best: Floats = np.empty((0, 6))
         if score_nearby is not None:
-            evidence = self._finish(search, search.nearby())
-            if evidence.verdict()[0] != Verdict.FAILED and evidence.scores[0] >= score_nearby:
-                return Attempt(search, evidence)
-            best = evidence.poses[:1]
+            diagnostics = self._finish(search, search.nearby())
+            if diagnostics.verdict()[0] != Verdict.FAILED and diagnostics.scores[0] >= score_nearby:
+                return Attempt(search, diagnostics)
+            best = diagnostics.poses[:1]
         for effort in efforts:
-            settled = search.settle_on_bone(search.capture(effort), effort)
+            settled = search.bone_search(search.global_search(effort), effort)
             contenders = np.r_[best, settled[: _CONTENDERS + effort - 1]]
-            evidence = self._finish(search, search.contest(contenders))
-            best = evidence.poses[:3]
-            if evidence.is_confident or not evidence.patches:
+            diagnostics = self._finish(search, search.rank(contenders))
+            best = diagnostics.poses[:3]
+            if diagnostics.is_confident or not diagnostics.patches:
                 break
-        return Attempt(search, evidence)
+        return Attempt(search, diagnostics)
 
     def flat(self, problem: Problem, flat: Flat) -> Registration:
         search = self._search(problem, auto=Strategy.taiw())
-        stage = Stage(problem, level_for(self._metric, flat.resolution))
-        whole = np.diag(problem.space.limits)[None]
-        pose = search.swarms(stage, np.zeros((1, 6)), whole, flat.particles, flat.maxiter)
+        cost = Cost(problem, level_for(self._metric, flat.resolution))
+        whole = np.diag(problem.limits)[None]
+        pose = search.swarms(cost, np.zeros((1, 6)), whole, flat.particles, flat.maxiter)
         # The pose is judged by the peak that it lies on, or beside.
         unrecorded = self._search(problem)
-        evidence = self._finish(unrecorded, unrecorded.contest(pose))
-        poses = np.r_[pose, evidence.poses[1:]]
-        shadows = problem.shadows(
-            np.r_[pose, evidence.poses[:1]], problem.landmarks_in_view(pose[0])
+        diagnostics = self._finish(unrecorded, unrecorded.rank(pose))
+        poses = np.r_[pose, diagnostics.poses[1:]]
+        reprojections = problem.reprojections(
+            np.r_[pose, diagnostics.poses[:1]], problem.points_in_view(pose[0])
         )
-        spread = float(np.hypot(evidence.spread, np.linalg.norm(shadows[1] - shadows[0])))
-        return self._result(search, replace(evidence, poses=poses, spread=spread))
+        spread = float(
+            np.hypot(diagnostics.spread, np.linalg.norm(reprojections[1] - reprojections[0]))
+        )
+        return self._result(search, replace(diagnostics, poses=poses, spread=spread))
 
     def _search(self, problem: Problem, auto: Strategy = _TUNED) -> Search:
         return Search(problem, self._strategy or auto, self._rng, self._progress)
 
-    def _finish(self, search: Search, poses: Floats) -> Evidence:
-        return Evidence.gather(*search.finish(poses))
+    def _finish(self, search: Search, poses: Floats) -> FitDiagnostics:
+        return FitDiagnostics.gather(*search.finish(poses))
 
     def conclude(self, attempt: Attempt) -> Registration:
         """Another metric only moves the pose: it finds the place, and tells a wrong one, less well."""
-        search, evidence = attempt.search, attempt.evidence
-        if self._metric != FINEST.metric and evidence.patches:
-            stage = Stage(search.problem, level_for(self._metric, 128), near=evidence.poses[:1])
-            moved = search.climb(stage, evidence.poses[:1], 12)
-            evidence = replace(evidence, poses=np.r_[moved, evidence.poses[1:]])
-        return self._result(search, evidence)
+        search, diagnostics = attempt.search, attempt.diagnostics
+        if self._metric != FINEST.metric and diagnostics.patches:
+            cost = Cost(search.problem, level_for(self._metric, 128), near=diagnostics.poses[:1])
+            moved = search.refine(cost, diagnostics.poses[:1], 12)
+            diagnostics = replace(diagnostics, poses=np.r_[moved, diagnostics.poses[1:]])
+        return self._result(search, diagnostics)
 
-    def _result(self, search: Search, evidence: Evidence) -> Registration:
+    def _result(self, search: Search, diagnostics: FitDiagnostics) -> Registration:
         problem = search.problem
-        world_from_ct = problem.space.world_from_ct(evidence.poses)
-        bones = transform_points(world_from_ct, problem.landmarks_in_view(evidence.poses[0]))
+        world_from_ct = problem.world_from_ct(diagnostics.poses)
+        bones = transform_points(world_from_ct, problem.points_in_view(diagnostics.poses[0]))
         distances = np.linalg.norm(bones - bones[0], axis=2).mean(axis=1)
         poses = [
             RunnerUp(*each)
             for each in zip(
-                world_from_ct, evidence.scores.tolist(), distances.tolist(), strict=True
+                world_from_ct, diagnostics.scores.tolist(), distances.tolist(), strict=True
             )
         ]
         since, self._since = self._since, time.perf_counter()
         return Registration(
             world_from_ct[0],
             tuple(view.camera.moved(world_from_ct[0]) for view in problem.views),
-            *evidence.verdict(),
+            *diagnostics.verdict(),
             poses[0].score,
             tuple(poses[1:]),
-            evidence.uncertainty,
-            evidence.polarities,
+            diagnostics.uncertainty,
+            diagnostics.polarities,
             tuple(search.history),
             self._since - since,
         )

@@ -6,8 +6,9 @@ import numpy as np
 
 from swarmfit._arrays import Floats, Seed
 from swarmfit.optimize.strategy import StrategyLike
-from swarmfit.xray.registration.anatomy import Anatomy
-from swarmfit.xray.registration.registrar import Registrar, make_problem
+from swarmfit.xray.registration.moving import MovingVolume
+from swarmfit.xray.registration.problem import Problem
+from swarmfit.xray.registration.registrar import Registrar
 from swarmfit.xray.registration.result import Registration, Verdict
 from swarmfit.xray.registration.search import Progress
 from swarmfit.xray.renderers import Device
@@ -36,12 +37,12 @@ def track(
     Each frame is a view, or several taken together. Frames are read one at a time, so they may
     come from a generator. The settings are those of `register`; the limits hold from frame to frame.
     """
-    registrar, anatomy = Registrar(metric, strategy, rng, progress), Anatomy(volume, device)
+    registrar, moving = Registrar(metric, strategy, rng, progress), MovingVolume(volume, device)
     results: list[Registration] = []
     start: Floats = np.eye(4)
     sure_score = None
     for frame in frames:
-        problem = make_problem(anatomy, as_views(frame), start, max_rotation, max_translation)
+        problem = Problem.rigid(moving, as_views(frame), start, max_rotation, max_translation)
         if sure_score is None:
             found = registrar.solve(problem)
         else:

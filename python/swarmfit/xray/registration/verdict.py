@@ -7,24 +7,24 @@ from typing import Self
 import numpy as np
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.registration.refine import refine
+from swarmfit.xray.registration.cost import Cost
+from swarmfit.xray.registration.newton import refine
 from swarmfit.xray.registration.result import Polarity, Uncertainty, Verdict
 from swarmfit.xray.registration.search import JUDGING, RIVAL
-from swarmfit.xray.registration.stage import Stage
 from swarmfit.xray.registration.uncertainty import uncertainty_of
 
 _AXIS_NAMES = ("rotation",) * 3 + ("translation",) * 3
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class FitDiagnostics:
     """What the verdict rests on.
 
     Attributes:
         poses: The result, then the runners-up.
         scores: Theirs, as shares of the most that the result's bones could score.
         patches: How many patches, in effect, show those bones.
-        spread: The likely error of their shadows, in mm.
+        spread: The likely error of their reprojections, in mm.
         pixel: The size of the pixels that gave the scores, in mm.
         at_limit: "rotation" or "translation", if that limit holds the result back.
     """
@@ -39,10 +39,10 @@ class Evidence:
     polarities: tuple[Polarity, ...]
 
     @classmethod
-    def gather(cls, finest: Stage, poses: Floats, shares: Floats) -> Self:
+    def gather(cls, finest: Cost, poses: Floats, shares: Floats) -> Self:
         problem = finest.problem
-        stage = Stage(problem, JUDGING, near=poses[:1])
-        views = [patches[0].astype(float) for patches in stage.patch_scores(poses[:1])]
+        cost = Cost(problem, JUDGING, near=poses[:1])
+        views = [patches[0].astype(float) for patches in cost.patch_scores(poses[:1])]
         attainable = np.concatenate([most.ravel() for _, most in views])
         score = sum(abs(reached.sum()) for reached, _ in views) / (attainable.sum() + 1e-12)
         patches = attainable.sum() ** 2 / ((attainable**2).sum() + 1e-24)
@@ -55,7 +55,7 @@ class Evidence:
             score * shares,
             patches,
             spread,
-            stage.pixel,
+            cost.pixel,
             _limit_in_the_way(finest, poses[0]),
             uncertainty,
             polarities,
@@ -92,15 +92,15 @@ class Evidence:
         return len(self.scores) > 1 and bool(self.scores[1] > RIVAL * self.scores[0])
 
 
-def _limit_in_the_way(stage: Stage, pose: Floats) -> str | None:
+def _limit_in_the_way(cost: Cost, pose: Floats) -> str | None:
     """Whether the score climbs on, well past a limit that the pose touches."""
-    problem = stage.problem
-    limits = problem.space.limits
+    problem = cost.problem
+    limits = problem.limits
     touching = (np.abs(pose) > 0.97 * limits) & (limits > 0)
     if not touching.any():
         return None
-    freed = refine(stage, pose[None], 6, limits=2 * limits)[0][0]
-    shadows = problem.shadows(np.array([pose, freed]), problem.landmarks_in_view(pose))
-    if np.linalg.norm(shadows[1] - shadows[0]) < 0.5 * stage.pixel:
+    freed = refine(cost, pose[None], 6, limits=2 * limits)[0][0]
+    reprojections = problem.reprojections(np.array([pose, freed]), problem.points_in_view(pose))
+    if np.linalg.norm(reprojections[1] - reprojections[0]) < 0.5 * cost.pixel:
         return None
     return _AXIS_NAMES[int(np.argmax(np.abs(freed) / np.where(touching, limits, np.inf)))]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.registration.stage import Stage
+from swarmfit.xray.registration.cost import Cost
 
 _FIRST, _SECOND = np.triu_indices(6, 1)
 _AXES = np.eye(6)
@@ -16,17 +16,17 @@ _TRIALS = ((0.003, 1.0), (0.05, 1.0), (0.05, 2.2), (0.5, 1.0))
 _LONGEST_STEP, _SHORTEST_STEP = 6.0, 0.15
 
 
-def half_pixel_moves(stage: Stage, pose: Floats) -> Floats:
-    """Six independent moves, as rows, that each shift the bones' shadows by half a pixel.
+def half_pixel_moves(cost: Cost, pose: Floats) -> Floats:
+    """Six independent moves, as rows, that each shift the bones' reprojections by half a pixel.
 
     In one view, depth is a long flat valley. In these units it is as steep as the rest.
     """
-    problem = stage.problem
-    shadows = problem.shadows(
-        pose + np.r_[np.zeros((1, 6)), 0.01 * _AXES], problem.landmarks_in_view(pose)
+    problem = cost.problem
+    reprojections = problem.reprojections(
+        pose + np.r_[np.zeros((1, 6)), 0.01 * _AXES], problem.points_in_view(pose)
     )
-    limits = problem.space.limits
-    jacobian = (shadows[1:] - shadows[0]) / 0.01 * limits[:, None] / stage.pixel
+    limits = problem.limits
+    jacobian = (reprojections[1:] - reprojections[0]) / 0.01 * limits[:, None] / cost.pixel
     # The added 4 keeps each move within a quarter of the range.
     sizes, directions = np.linalg.eigh(np.einsum("ik,jk->ij", jacobian, jacobian) + 4 * _AXES)
     return 0.5 * (directions / np.sqrt(sizes)).T * limits
@@ -41,38 +41,38 @@ def slope_and_curvature(rises: Floats) -> tuple[Floats, Floats]:
     return (ahead - behind) / 2, curvature
 
 
-def moves_to_the_foot(stage: Stage, pose: Floats) -> Floats:
+def hessian_axes(cost: Cost, pose: Floats) -> Floats:
     """The peak's own axes, as rows: each as long as takes its quadratic down to 0."""
-    moves = half_pixel_moves(stage, pose)
-    scores = stage(np.r_[pose[None], pose + STENCIL @ moves])
+    moves = half_pixel_moves(cost, pose)
+    scores = cost(np.r_[pose[None], pose + STENCIL @ moves])
     sizes, directions = np.linalg.eigh(slope_and_curvature(scores[1:] - scores[0])[1])
     lengths = np.sqrt(2 * scores[0] / (np.abs(sizes) + 1e-12))
     return (directions * np.minimum(lengths, 2 * _LONGEST_STEP)).T @ moves
 
 
-def round_moves(stage: Stage, pose: Floats) -> Floats:
+def whitened_basis(cost: Cost, pose: Floats) -> Floats:
     """Moves in which the peak is round, so that a quadratic takes no direction for flat."""
-    return 0.25 * moves_to_the_foot(stage, pose)
+    return 0.25 * hessian_axes(cost, pose)
 
 
 def refine(
-    stage: Stage,
+    cost: Cost,
     poses: Floats,
     steps: int,
     limits: Floats | None = None,
-    moves_at: Callable[[Stage, Floats], Floats] = half_pixel_moves,
+    moves_at: Callable[[Cost, Floats], Floats] = half_pixel_moves,
 ) -> tuple[Floats, Floats]:
     """Climbs from each pose, within the limits. Returns the poses and their scores, the best first."""
-    poses, scores = poses.copy(), stage(poses)
-    moves = np.array([moves_at(stage, pose) for pose in poses])
-    limits = stage.problem.space.limits if limits is None else limits
+    poses, scores = poses.copy(), cost(poses)
+    moves = np.array([moves_at(cost, pose) for pose in poses])
+    limits = cost.problem.limits if limits is None else limits
     climbing = np.arange(len(poses))
     for _ in range(steps):
         around = poses[climbing, None] + STENCIL @ moves[climbing]
-        rises = stage(around.reshape(-1, 6)).reshape(len(climbing), -1) - scores[climbing, None]
+        rises = cost(around.reshape(-1, 6)).reshape(len(climbing), -1) - scores[climbing, None]
         tried = _newton_steps(*slope_and_curvature(rises))
         ends = (poses[climbing, None] + tried @ moves[climbing]).clip(-limits, limits)
-        reached = stage(ends.reshape(-1, 6)).reshape(len(climbing), -1)
+        reached = cost(ends.reshape(-1, 6)).reshape(len(climbing), -1)
         best = np.arange(len(climbing)), reached.argmax(axis=1)
         better = reached[best] > scores[climbing]
         poses[climbing[better]], scores[climbing[better]] = (

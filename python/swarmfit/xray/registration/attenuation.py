@@ -1,0 +1,92 @@
+"""From a CT's values to the attenuation that a registration renders."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from swarmfit._arrays import Bools, Floats
+from swarmfit.xray.volume import AIR_HU, Grid
+
+# Contrast agent fills spaces of three such blocks across. A bone's shell does not.
+AGENT_BLOCK_MM = 4.7
+# Two or three slices of a thick-sliced CT.
+_FADE_MM = 6.0
+
+
+@dataclass(frozen=True)
+class IntensityWindow:
+    """The value of air, and the values between which a voxel counts as bone. Metal is clipped."""
+
+    air: float
+    bone: float
+    densest: float
+
+    @property
+    def gain(self) -> float:
+        return 1 / (self.densest - self.air or 1.0)
+
+    @property
+    def has_soft_tissue(self) -> bool:
+        return self.air < self.bone
+
+
+_HOUNSFIELD = IntensityWindow(AIR_HU, 100.0, 1200.0)
+
+
+def intensity_window(sample: NDArray[np.float32], hounsfield: bool) -> IntensityWindow:
+    if hounsfield and np.mean(sample > _HOUNSFIELD.bone) > 1e-3:
+        return _HOUNSFIELD
+    return _window_from_histogram(sample.clip(AIR_HU if hounsfield else 0))
+
+
+def _window_from_histogram(sample: NDArray[np.float32]) -> IntensityWindow:
+    """Soft tissue is the highest narrow peak. A masked bone has only the peak of air."""
+    air, densest = (float(value) for value in np.percentile(sample, [0, 99.9]))
+    if densest == air:
+        return IntensityWindow(air, air, float(sample.max()))
+    counts, edges = np.histogram(sample, 40, (air, densest))
+    nearby: Floats = np.convolve(counts, np.ones(3), "same") / sample.size
+    padded = np.pad(counts, 1)
+    peaks = np.flatnonzero((counts >= padded[:-2]) & (counts >= padded[2:]) & (nearby > 0.08))
+    peaks = peaks[peaks < 32]
+    if not len(peaks) or peaks[-1] == 0:
+        return IntensityWindow(air, air, densest)
+    soft = float(edges[peaks[-1] : peaks[-1] + 2].mean())
+    return IntensityWindow(air, soft + 0.07 * (densest - soft), densest)
+
+
+def cut_faces(sample: NDArray[np.float32], window: IntensityWindow) -> Bools:
+    """(axis, end): whether that face of the volume cuts through the body."""
+    tissue = sample > (window.air + window.bone) / 2
+    return np.array([[tissue.take(end, axis).mean() > 0.1 for end in (0, -1)] for axis in range(3)])
+
+
+def fade_faces(grid: Grid, faces: Bools) -> None:
+    """Fades `grid` out at `faces`, in place. A sharp end would draw an edge that no X-ray has."""
+    for axis, end in np.argwhere(faces):
+        planes = np.moveaxis(grid.values, axis, 0)[:: -1 if end else 1]
+        count = min(int(_FADE_MM / grid.spacing[axis]), len(planes) // 4)
+        ramp = np.sin(np.pi / 2 * np.arange(1, count + 1) / (count + 1)) ** 2
+        planes[:count] *= ramp[:, None, None]
+
+
+def contrast_agent(volume: Grid, window: IntensityWindow, factors: tuple[int, ...]) -> Floats:
+    """The attenuation that contrast agent adds above the bone threshold, in blocks of `factors`."""
+    highest = window.bone + (window.densest - window.bone) / 3
+    blocks = volume.reduced(factors, window.bone, highest, 1.3 * window.gain)
+    return ndimage.maximum_filter(ndimage.minimum_filter(blocks.values, 3), 5)
+
+
+def subtract_blocks(values: Floats, blocks: Floats, blocks_per_voxel: Floats) -> None:
+    """Subtracts a coarser grid from `values`, in place, down to 0."""
+    planes, rows, columns = (
+        np.minimum((np.arange(side) + 0.5) * scale, count - 1).astype(int)
+        for side, scale, count in zip(values.shape, blocks_per_voxel, blocks.shape, strict=True)
+    )
+    for plane in np.flatnonzero(blocks.any(axis=(1, 2))):
+        slab = values[slice(*np.searchsorted(planes, [plane, plane + 1]))]
+        if len(slab):
+            slab -= blocks[plane].take(columns, 1).take(rows, 0)
+            np.maximum(slab, 0, out=slab)
