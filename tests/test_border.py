@@ -167,12 +167,12 @@ def test_registering_any_image(spine, image):
 
 @seeded
 @given(COUNTS, COUNTS, awkward((0, 3), (0, 17)), awkward((0, 3)))
-def test_steering_any_rows(particles, weights, rows, values):
+def test_stepper_any_rows(particles, weights, rows, values):
     with contextlib.suppress(*CLEAR, OverflowError):
-        steering = _native.Steering(sf.Strategy.taiw(), (particles, weights), 0)
-        lent = (rows.copy(), rows.copy(), rows.copy(), values.copy())
-        steering.tell(lent, values)
-        steering.fly(lent, 1, 0.5)
+        stepper = _native.Stepper(sf.Strategy.taiw(), (particles, weights), 0)
+        borrowed = (rows.copy(), rows.copy(), rows.copy(), values.copy())
+        stepper.tell(borrowed, values)
+        stepper.step(borrowed, 1, 0.5)
 
 
 def test_threads_get_the_results_of_serial_calls(spine, objective):

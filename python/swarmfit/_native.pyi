@@ -14,7 +14,7 @@ __all__ = [
     "VERSION",
     "Projector",
     "Settings",
-    "Steering",
+    "Stepper",
     "Swarm",
     "Target",
     "evaluate",
@@ -72,10 +72,10 @@ def study(
 ) -> list[tuple[float, Floats, Floats]]: ...
 
 @final
-class Steering:
+class Stepper:
     def __new__(cls, strategy: Strategy, shape: Sequence[int], seed: int) -> Self: ...
     def tell(self, rows: tuple[Floats, ...], values: Floats) -> None: ...
-    def fly(self, rows: tuple[Floats, ...], iteration: int, progress: float) -> None: ...
+    def step(self, rows: tuple[Floats, ...], iteration: int, progress: float) -> None: ...
 
 @final
 class Target:

@@ -60,7 +60,7 @@ class WeightSwarm:
         self.maxiter, self.steps = as_count("maxiter", maxiter), 0
         generator = np.random.default_rng(rng)
         shape = as_count("particles", particles), sum(p.numel() for p in self.parameters)
-        self._steering = _native.Steering(
+        self._stepper = _native.Stepper(
             as_strategy(strategy) or Strategy.constriction(), shape, draw_seeds(generator, 1)[0]
         )
         padded = shape[1] + -shape[1] % _native.ROW_MULTIPLE
@@ -115,7 +115,7 @@ class WeightSwarm:
         """
         if self.steps:
             share = self.steps / self.maxiter if progress is None else progress
-            self._steering.fly(self._rows, self.steps, min(1.0, share))
+            self._stepper.step(self._rows, self.steps, min(1.0, share))
         self._judge(self.positions, score, statistics, train)
         self.steps += 1
         return self.best_value
@@ -146,7 +146,7 @@ class WeightSwarm:
             if rows is self.bests:
                 self.best_values.copy_(values)
             else:
-                self._steering.tell(self._rows, values.numpy())
+                self._stepper.tell(self._rows, values.numpy())
             for particle in np.flatnonzero((values == self.best_values) & (values < math.inf)):
                 self._best_buffers[particle] = buffers[particle]
         finally:

@@ -5,7 +5,7 @@ mod errors;
 mod functions;
 mod interrupt;
 mod settings;
-mod steering;
+mod stepper;
 mod swarm;
 
 #[pyo3::pymodule]
@@ -19,7 +19,7 @@ mod _native {
     #[pymodule_export]
     use crate::settings::Settings;
     #[pymodule_export]
-    use crate::steering::Steering;
+    use crate::stepper::Stepper;
     #[pymodule_export]
     use crate::swarm::Swarm;
 

@@ -3,17 +3,18 @@
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use swarmfit_swarm::{
-    self as core, Boundary, Draws, Inertia, Optimizer, Real, Rules, Schedule, Strategy, Topology,
+    self as core, Boundary, Draws, Inertia, Optimizer, Real, Schedule, StoppingRules, Strategy,
+    Topology,
 };
 
 use crate::errors::choose;
 
-/// All that decides a run, but for its seed and objective.
+/// Everything that determines a run, except its seed and objective.
 #[pyclass(frozen, module = "swarmfit._native")]
 pub struct Settings {
     core: core::Settings,
     auto: bool,
-    rules: Rules,
+    rules: StoppingRules,
     pub single_precision: bool,
 }
 
@@ -56,7 +57,8 @@ impl Settings {
                 plan.maxiter.unwrap_or(u64::MAX),
             )
         };
-        let rules = Rules { target: plan.target, patience: plan.patience, endless: plan.endless };
+        let rules =
+            StoppingRules { target: plan.target, patience: plan.patience, endless: plan.endless };
         Ok(Self {
             core,
             auto: plan.strategy.is_none(),

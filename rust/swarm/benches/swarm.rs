@@ -1,7 +1,9 @@
 use std::sync::atomic::AtomicBool;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use swarmfit_swarm::{Function, Inertia, Optimizer, Real, Rules, Settings, Strategy, study};
+use swarmfit_swarm::{
+    Function, Inertia, Optimizer, Real, Settings, StoppingRules, Strategy, study,
+};
 
 const TAIW: Strategy = Strategy::paper(Inertia::Adaptive { alpha: 0.81, beta: -0.975 });
 
@@ -11,7 +13,7 @@ fn time<T: Real>(c: &mut Criterion, name: &str, function: Function, settings: Se
         b.iter(|| {
             study(
                 &seeds,
-                |&seed| Optimizer::<T>::new(&settings, false, Rules::default(), seed),
+                |&seed| Optimizer::<T>::new(&settings, false, StoppingRules::default(), seed),
                 function,
                 false,
                 &AtomicBool::new(false),

@@ -1,27 +1,28 @@
-//! The default strategy: several kinds of swarm in turn, with restarts and a local finish.
+//! The default strategy: several kinds of swarm in turn, with restarts and a local polish.
 //!
-//! All of it works in the cube [−1, 1] of the dimensions that are free, so scales do not matter.
+//! It works on the free dimensions, scaled to [−1, 1], so their units do not matter.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use swarmfit_machine::Level;
+use swarmfit_machine::Level as SimdLevel;
 
 use crate::polish::Polish;
 use crate::{
     Boundary, Draws, Error, Inertia, Schedule, Settings, Strategy, Stream, Swarm, Topology,
 };
 
-/// Past this, principal axes cost more than most objectives, and take too long to learn.
-const PRINCIPAL_DIMENSIONS: usize = 47;
-/// The most coordinates in a swarm that restarts have grown.
-const LARGEST_SWARM: usize = 1 << 21;
-/// With no budget, the search ends after this many rounds in a row with no gain, or after the most.
-const IDLE_ROUNDS: u32 = 2;
-const MOST_ROUNDS: u32 = 8;
+/// With more dimensions, principal axes cost more than most objectives and adapt too slowly.
+const PRINCIPAL_AXES_UP_TO: usize = 47;
+/// Limits particles × dimensions as restarts grow the swarm.
+const MAX_SWARM_COORDINATES: usize = 1 << 21;
+/// With no budget, the search ends after this many rounds in a row without improvement, or after
+/// `MAX_ROUNDS` in all.
+const MAX_IDLE_ROUNDS: u32 = 2;
+const MAX_ROUNDS: u32 = 8;
 
-const SCOUTING: Strategy = Strategy::paper(Inertia::Adaptive { alpha: 0.72, beta: -0.636 });
-const ALONG_A_LINE: Strategy = Strategy {
+const EXPLORATION: Strategy = Strategy::paper(Inertia::Adaptive { alpha: 0.72, beta: -0.636 });
+const COORDINATE_SEARCH: Strategy = Strategy {
     boundary: Boundary::Clip,
     ..Strategy::paper(Inertia::Scheduled(Schedule::constant(0.3)))
 };
@@ -31,7 +32,7 @@ const CONVERGING: Strategy = Strategy {
     social: Schedule::constant(1.7),
     ..Strategy::constriction()
 };
-const FORGETFUL: Strategy = Strategy {
+const MEMORYLESS: Strategy = Strategy {
     inertia: Inertia::Scheduled(Schedule::constant(0.65)),
     social: Schedule::constant(2.2),
     boundary: Boundary::Reflect,
@@ -42,51 +43,66 @@ const FORGETFUL: Strategy = Strategy {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Task {
     /// A brief TAIW swarm over the whole box.
-    Scout,
-    /// A swarm that runs until it has converged or stalled. A forgetful one keeps no personal bests
-    /// and follows its centroid, so it sees through small basins to the shape of the whole.
+    #[serde(rename = "Scout")]
+    Explore,
+    /// A swarm that runs until it converges or stagnates. A memoryless one keeps no personal bests
+    /// and follows its centroid, so it tracks the global trend rather than small local minima.
     Converge {
         particles: usize,
-        forgetful: bool,
+        #[serde(rename = "forgetful")]
+        memoryless: bool,
     },
     /// A swarm along one dimension through the best point, for problems that are nearly separable.
-    Line {
+    #[serde(rename = "Line")]
+    CoordinateSearch {
         dimension: usize,
     },
-    /// From the last swarm's best: quickly, to tell whether its basin is any good.
+    /// A quick polish of the last swarm's best, to tell whether its basin is promising.
     PolishLast,
     PolishBest,
-    /// Scouts, each with its polish, until this many evaluations have been made in all.
-    ScoutUntil(u64),
-    /// Lines along all dimensions and a polish, for as long as they beat this value.
-    LinesBelow(f64),
+    /// Repeats `Explore` and `PolishLast` until the run has made this many evaluations.
+    #[serde(rename = "ScoutUntil")]
+    ExploreUntil(u64),
+    /// Searches along each dimension and polishes, for as long as the best is below this value.
+    #[serde(rename = "LinesBelow")]
+    CoordinateSearchesBelow(f64),
 }
 
 #[derive(Serialize, Deserialize)]
 enum Step {
-    Swarm { swarm: Box<Swarm<f64>>, task: Task, record: f64, gained_at: u64 },
+    Swarm {
+        swarm: Box<Swarm<f64>>,
+        task: Task,
+        /// The lowest midpoint of the better half's values so far, to detect stagnation.
+        #[serde(rename = "record")]
+        lowest_midpoint: f64,
+        #[serde(rename = "gained_at")]
+        improved_at: u64,
+    },
     Polish(Polish),
     Done,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Auto {
-    #[serde(skip, default = "crate::settings::default_level")]
-    level: Level,
+    #[serde(skip, default = "crate::settings::default_simd_level")]
+    simd_level: SimdLevel,
     dimensions: usize,
     seed: u64,
     first_particles: usize,
-    /// Whether a budget is to be spent, and how many evaluations it has.
+    /// Whether to keep restarting until `budget` evaluations are spent.
     endless: bool,
     budget: u64,
     guesses: Vec<f64>,
-    agenda: VecDeque<Task>,
+    #[serde(rename = "agenda")]
+    queue: VecDeque<Task>,
     step: Step,
     swarms: u64,
     evaluations: u64,
     best: (Vec<f64>, f64),
     last: (Vec<f64>, f64),
-    /// How far the first values lay apart: the yardstick of a gain, which no offset changes.
+    /// The first values' lower quartile minus their minimum. Improvements are measured against it,
+    /// so adding a constant to the objective changes nothing.
     scale: f64,
     round: u32,
     idle_rounds: u32,
@@ -101,25 +117,25 @@ impl Auto {
         endless: bool,
         seed: u64,
     ) -> Result<Self, Error> {
-        let nothing = (vec![0.0; dimensions], f64::INFINITY);
+        let unevaluated = (vec![0.0; dimensions], f64::INFINITY);
         let mut auto = Self {
-            level: settings.level,
+            simd_level: settings.simd_level,
             dimensions,
             seed,
             first_particles: settings.particles,
             endless,
             budget: settings.max_evaluations,
             guesses,
-            agenda: VecDeque::from([
-                Task::Scout,
+            queue: VecDeque::from([
+                Task::Explore,
                 Task::PolishBest,
-                Task::LinesBelow(f64::INFINITY),
+                Task::CoordinateSearchesBelow(f64::INFINITY),
             ]),
             step: Step::Done,
             swarms: 0,
             evaluations: 0,
-            best: nothing.clone(),
-            last: nothing,
+            best: unevaluated.clone(),
+            last: unevaluated,
             scale: 0.0,
             round: 0,
             idle_rounds: 0,
@@ -143,7 +159,7 @@ impl Auto {
     }
 
     fn embed(&self, task: Task, point: &[f64], points: &mut Vec<f64>) {
-        if let Task::Line { dimension } = task {
+        if let Task::CoordinateSearch { dimension } = task {
             let at = points.len() + dimension;
             points.extend(&self.best.0);
             points[at] = point[0];
@@ -160,17 +176,19 @@ impl Auto {
             finite.sort_by(f64::total_cmp);
             self.scale = finite.get(finite.len() / 4).map_or(0.0, |quartile| quartile - finite[0]);
         }
-        // With no budget to spend, a swarm that is not ahead is not followed into the last digits.
+        // With no budget to spend, a swarm that does not beat the best stops short of full
+        // precision.
         let resolution = if self.endless { 0.0 } else { 1e-6 * self.scale };
         self.last = match &mut self.step {
-            Step::Swarm { swarm, task, record, gained_at } => {
-                if matches!(task, Task::Converge { forgetful: true, .. }) {
-                    swarm.forget();
+            Step::Swarm { swarm, task, lowest_midpoint, improved_at } => {
+                if matches!(task, Task::Converge { memoryless: true, .. }) {
+                    swarm.reset_personal_bests();
                 }
                 swarm.tell(values)?;
-                let watched = matches!(task, Task::Converge { .. }) && swarm.iteration() % 5 == 0;
+                let check_due = matches!(task, Task::Converge { .. }) && swarm.iteration() % 5 == 0;
                 if !(swarm.is_done()
-                    || watched && has_ended(swarm, record, gained_at, self.best.1, resolution))
+                    || check_due
+                        && has_ended(swarm, lowest_midpoint, improved_at, self.best.1, resolution))
                 {
                     return Ok(());
                 }
@@ -195,17 +213,17 @@ impl Auto {
         self.next_step()
     }
 
-    fn is_gain(&self, before: f64) -> bool {
+    fn has_improved(&self, before: f64) -> bool {
         self.best.1 < before - 1e-12 * self.scale
     }
 
     fn next_step(&mut self) -> Result<(), Error> {
         self.step = loop {
-            let Some(task) = self.agenda.pop_front().or_else(|| self.plan_round()) else {
+            let Some(task) = self.queue.pop_front().or_else(|| self.plan_round()) else {
                 break Step::Done;
             };
             let tasks = match task {
-                Task::Scout | Task::Converge { .. } | Task::Line { .. } => {
+                Task::Explore | Task::Converge { .. } | Task::CoordinateSearch { .. } => {
                     break self.start_swarm(task)?;
                 }
                 Task::PolishLast | Task::PolishBest => {
@@ -219,108 +237,109 @@ impl Auto {
                     }
                     continue;
                 }
-                Task::ScoutUntil(evaluations) if self.evaluations < evaluations => {
-                    vec![Task::Scout, Task::PolishLast, task]
+                Task::ExploreUntil(evaluations) if self.evaluations < evaluations => {
+                    vec![Task::Explore, Task::PolishLast, task]
                 }
-                Task::LinesBelow(before)
-                    if self.is_gain(before) && self.evaluations < self.budget / 2 =>
+                Task::CoordinateSearchesBelow(before)
+                    if self.has_improved(before) && self.evaluations < self.budget / 2 =>
                 {
-                    let lines = (0..self.dimensions).map(|dimension| Task::Line { dimension });
-                    lines
+                    let searches =
+                        (0..self.dimensions).map(|dimension| Task::CoordinateSearch { dimension });
+                    searches
                         .chain([
                             Task::PolishBest,
-                            Task::LinesBelow(self.best.1 - 1e-7 * self.scale),
+                            Task::CoordinateSearchesBelow(self.best.1 - 1e-7 * self.scale),
                         ])
                         .collect()
                 }
-                Task::ScoutUntil(_) | Task::LinesBelow(_) => continue,
+                Task::ExploreUntil(_) | Task::CoordinateSearchesBelow(_) => continue,
             };
-            tasks.into_iter().rev().for_each(|task| self.agenda.push_front(task));
+            tasks.into_iter().rev().for_each(|task| self.queue.push_front(task));
         };
         Ok(())
     }
 
-    /// Fills the agenda, and takes its first task.
+    /// Queues the next round's tasks, and takes the first.
     fn plan_round(&mut self) -> Option<Task> {
         self.idle_rounds =
-            if self.is_gain(self.value_before_round) { 0 } else { self.idle_rounds + 1 };
-        if !self.endless && (self.idle_rounds >= IDLE_ROUNDS || self.round >= MOST_ROUNDS) {
+            if self.has_improved(self.value_before_round) { 0 } else { self.idle_rounds + 1 };
+        if !self.endless && (self.idle_rounds >= MAX_IDLE_ROUNDS || self.round >= MAX_ROUNDS) {
             return None;
         }
-        let forgetful = !self.round.is_multiple_of(3);
+        let memoryless = !self.round.is_multiple_of(3);
         let grown = self.first_particles as f64
             * 1.5f64.powi(self.round as i32)
-            * if forgetful { 2.0 } else { 1.0 };
-        // A swarm needs some hundreds of moves to converge.
+            * if memoryless { 2.0 } else { 1.0 };
+        // A swarm needs a few hundred iterations to converge.
         let affordable =
             self.budget.saturating_sub(self.evaluations) / (30 * self.dimensions as u64);
         let particles =
             (grown as u64).min(affordable.max(self.first_particles as u64 / 2)) as usize;
-        let particles = particles.min(LARGEST_SWARM / self.dimensions).max(4);
-        let scouting = Task::ScoutUntil(self.evaluations + 60 * particles as u64);
-        self.agenda.extend([
-            scouting,
-            Task::Converge { particles, forgetful },
+        let particles = particles.min(MAX_SWARM_COORDINATES / self.dimensions).max(4);
+        let exploration = Task::ExploreUntil(self.evaluations + 60 * particles as u64);
+        self.queue.extend([
+            exploration,
+            Task::Converge { particles, memoryless },
             Task::PolishLast,
             Task::PolishBest,
         ]);
         if self.round < 2 {
-            self.agenda.push_back(Task::LinesBelow(f64::INFINITY));
+            self.queue.push_back(Task::CoordinateSearchesBelow(f64::INFINITY));
         }
         (self.round, self.value_before_round) = (self.round + 1, self.best.1);
-        self.agenda.pop_front()
+        self.queue.pop_front()
     }
 
     fn start_swarm(&mut self, task: Task) -> Result<Step, Error> {
         let cube = |dimensions| vec![(-1.0, 1.0); dimensions];
         let mut settings = match task {
-            Task::Line { dimension } => Settings {
+            Task::CoordinateSearch { dimension } => Settings {
                 guesses: vec![self.best.0[dimension]],
-                ..Settings::new(cube(1), ALONG_A_LINE, 24, 8)
+                ..Settings::new(cube(1), COORDINATE_SEARCH, 24, 8)
             },
-            Task::Converge { particles, forgetful } => {
-                let mut strategy = if forgetful { FORGETFUL } else { CONVERGING };
-                if self.dimensions <= PRINCIPAL_DIMENSIONS {
+            Task::Converge { particles, memoryless } => {
+                let mut strategy = if memoryless { MEMORYLESS } else { CONVERGING };
+                if self.dimensions <= PRINCIPAL_AXES_UP_TO {
                     strategy.draws = Draws::PerPrincipalAxis;
                 }
                 Settings::new(
                     cube(self.dimensions),
                     strategy,
                     particles,
-                    500 + 100 * self.dimensions.min(PRINCIPAL_DIMENSIONS) as u64,
+                    500 + 100 * self.dimensions.min(PRINCIPAL_AXES_UP_TO) as u64,
                 )
             }
-            _ => Settings::new(cube(self.dimensions), SCOUTING, 20, 4),
+            _ => Settings::new(cube(self.dimensions), EXPLORATION, 20, 4),
         };
         if self.swarms == 0 {
             settings.guesses = std::mem::take(&mut self.guesses);
             settings.particles += settings.guesses.len() / self.dimensions;
         }
-        settings.level = self.level;
+        settings.simd_level = self.simd_level;
         self.swarms += 1;
         let swarm = Box::new(Swarm::new(&settings, Stream::new(self.seed, self.swarms).key())?);
-        Ok(Step::Swarm { swarm, task, record: f64::INFINITY, gained_at: 0 })
+        Ok(Step::Swarm { swarm, task, lowest_midpoint: f64::INFINITY, improved_at: 0 })
     }
 }
 
-/// Whether the swarm has closed in on a point or a plateau, cannot catch up with `best`, or has
-/// long found nothing better.
+/// Whether the swarm has converged to a point or a plateau, cannot catch up with `best`, or has
+/// stagnated.
 fn has_ended(
     swarm: &Swarm<f64>,
-    record: &mut f64,
-    gained_at: &mut u64,
+    lowest_midpoint: &mut f64,
+    improved_at: &mut u64,
     best: f64,
     resolution: f64,
 ) -> bool {
     let (values, positions) = swarm.spread();
-    if swarm.best_value() + values / 2.0 < *record - 0.05 * values {
-        (*record, *gained_at) = (swarm.best_value() + values / 2.0, swarm.iteration());
+    if swarm.best_value() + values / 2.0 < *lowest_midpoint - 0.05 * values {
+        (*lowest_midpoint, *improved_at) = (swarm.best_value() + values / 2.0, swarm.iteration());
     }
-    let patience = 80 + 2 * swarm.dimensions().min(PRINCIPAL_DIMENSIONS) as u64;
+    let patience = 80 + 2 * swarm.dimensions().min(PRINCIPAL_AXES_UP_TO) as u64;
     let behind = swarm.best_value() - best;
     let hopeless = behind >= 0.0 && positions < 0.01 && values <= resolution;
     hopeless
         || values <= 1e-13 * swarm.best_value().abs()
         || positions < 1e-13
-        || swarm.iteration() > *gained_at + patience
+        || swarm.iteration() > *improved_at + patience
 }

@@ -1,8 +1,8 @@
-//! The built-in test functions. Each has the least value 0.
+//! The built-in test functions. Each has a minimum of 0.
 
 use std::f64::consts::TAU;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level as SimdLevel, dispatch, prelude::*};
 
 use crate::layout::Layout;
 use crate::real::{Vector, haversine, splat};
@@ -17,10 +17,10 @@ pub enum Function {
 }
 
 impl Function {
-    /// The values at `points`, which lie one after another: the bits that a swarm would get.
+    /// The values at `points`, which are concatenated. They match a swarm's own bit for bit.
     pub fn evaluate<T: Real>(
         self,
-        level: Level,
+        simd_level: SimdLevel,
         points: &[T],
         dimensions: usize,
     ) -> Result<Vec<T>, Error> {
@@ -35,7 +35,9 @@ impl Function {
             for (lane, point) in batch.chunks(dimensions).enumerate() {
                 layout.write(&mut group, lane, point.iter().copied());
             }
-            dispatch!(level, simd => values.extend(&objective.values(simd, &group).as_slice()[..layout.width]));
+            dispatch!(simd_level, simd => {
+                values.extend(&objective.values(simd, &group).as_slice()[..layout.width])
+            });
         }
         values.truncate(layout.particles);
         Ok(values)
@@ -78,11 +80,12 @@ impl Compiled {
     }
 }
 
-/// A function, readied for one layout.
+/// A built-in function, prepared for one layout.
 pub(crate) struct Objective<T> {
     function: Function,
     rows: bool,
-    /// What the function needs to know of each dimension; 0 for padding.
+    /// For each dimension, Griewank's frequency, or else 1 if it has a Rosenbrock term and 0 if
+    /// not, as for padding.
     factors: Vec<T>,
 }
 
@@ -96,7 +99,7 @@ impl<T: Real> Objective<T> {
         Self { function, rows: layout.is_rows(), factors }
     }
 
-    /// The value of each particle of a group: one a lane for a tile, in every lane for a row.
+    /// The values of a group: one in each lane for a tile, the same in all lanes for a row.
     #[inline(always)]
     pub fn values<S: Simd>(&self, simd: S, group: &[T]) -> Vector<T, S> {
         let lanes = Vector::<T, S>::LEN;
@@ -150,6 +153,6 @@ impl<T: Real> Objective<T> {
 
     #[inline(always)]
     fn factor<S: Simd>(&self, simd: S, vector: usize) -> Vector<T, S> {
-        crate::flight::along_dimensions(simd, self.rows, &self.factors, vector)
+        crate::velocity_update::along_dimensions(simd, self.rows, &self.factors, vector)
     }
 }

@@ -50,7 +50,7 @@ impl Layout {
     }
 
     fn start(self, particle: usize) -> usize {
-        // The width is a power of two, and a division here would show in every `ask`.
+        // The width is a power of two, so shift: a division would slow down every `ask`.
         (particle >> self.width.trailing_zeros()) * self.stride + (particle & (self.width - 1))
     }
 

@@ -12,27 +12,27 @@
 //! ```
 
 mod auto;
+mod borrowed_particles;
 mod error;
-mod flight;
-mod flock;
-mod frame;
 mod functions;
-mod guides;
 mod layout;
-mod lent;
+mod neighbourhood_best;
 mod optimizer;
+mod particle_arrays;
 mod polish;
+mod principal_axes;
 mod random;
 mod real;
 mod settings;
 mod strategy;
 mod study;
 mod swarm;
+mod velocity_update;
 
+pub use borrowed_particles::{BorrowedParticles, ROW_MULTIPLE, Stepper};
 pub use error::Error;
 pub use functions::{Compiled, Function};
-pub use lent::{Lent, ROW_MULTIPLE, Steering};
-pub use optimizer::{Optimizer, Rules, Stop};
+pub use optimizer::{Optimizer, Stop, StoppingRules};
 pub use random::Stream;
 pub use real::Real;
 pub use settings::Settings;

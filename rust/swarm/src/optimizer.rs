@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::auto::Auto;
 use crate::error::expect_count;
-use crate::flight::Space;
 use crate::layout::Layout;
+use crate::velocity_update::SearchSpace;
 use crate::{Error, Function, Real, Settings, Swarm};
 
 /// When to stop, besides at the end of the budget.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Rules {
+pub struct StoppingRules {
     /// At this value or below.
     pub target: Option<f64>,
     /// After this many iterations without a lower value.
     pub patience: Option<u64>,
-    /// Whether the default strategy goes on restarting when it finds nothing new.
+    /// Whether the default strategy keeps restarting when it no longer improves.
     pub endless: bool,
 }
 
@@ -34,16 +34,17 @@ pub enum Stop {
 #[serde(bound = "")]
 enum Search<T: Real> {
     Swarm(Box<Swarm<T>>),
-    Auto(Box<InBox<T>>),
+    Auto(Box<ScaledAuto<T>>),
 }
 
-/// The default strategy, with its cube laid over the box.
+/// The default strategy, with its cube [−1, 1] mapped onto the bounds.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct InBox<T: Real> {
+struct ScaledAuto<T: Real> {
     settings: Settings,
-    /// The bounds, as `T` has them.
-    walls: Vec<(f64, f64)>,
+    /// The bounds, rounded to `T`.
+    #[serde(rename = "walls")]
+    bounds: Vec<(f64, f64)>,
     /// `None` when no dimension is free.
     auto: Option<Auto>,
     points: Vec<T>,
@@ -52,26 +53,29 @@ struct InBox<T: Real> {
     evaluations: u64,
 }
 
-impl<T: Real> InBox<T> {
+impl<T: Real> ScaledAuto<T> {
     fn new(settings: &Settings, endless: bool, seed: u64) -> Result<Self, Error> {
         settings.check::<T>()?;
         let size = settings.bounds.len();
-        let space = Space::<T>::new(&settings.bounds, Layout::new::<T>(1, size))?;
-        let walls: Vec<(f64, f64)> =
+        let space = SearchSpace::<T>::new(&settings.bounds, Layout::new::<T>(1, size))?;
+        let bounds: Vec<(f64, f64)> =
             (0..size).map(|d| (space.low[d].into(), space.high[d].into())).collect();
-        let free = walls.iter().filter(|(low, high)| low < high).count();
-        let guesses =
-            settings.guesses.iter().zip(walls.iter().cycle()).filter(|(_, (low, high))| low < high);
+        let free = bounds.iter().filter(|(low, high)| low < high).count();
+        let guesses = settings
+            .guesses
+            .iter()
+            .zip(bounds.iter().cycle())
+            .filter(|(_, (low, high))| low < high);
         let guesses =
             guesses.map(|(x, (low, high))| (2.0 * (x - low) / (high - low) - 1.0).clamp(-1.0, 1.0));
         let auto = (free > 0)
             .then(|| Auto::new(settings, free, guesses.collect(), endless, seed))
             .transpose()?;
         let best =
-            (walls.iter().map(|&(low, _)| T::of(low)).collect::<Vec<_>>(), T::of(f64::INFINITY));
+            (bounds.iter().map(|&(low, _)| T::of(low)).collect::<Vec<_>>(), T::of(f64::INFINITY));
         let mut this = Self {
             settings: settings.clone(),
-            walls,
+            bounds,
             auto,
             points: best.0.clone(),
             best,
@@ -79,9 +83,10 @@ impl<T: Real> InBox<T> {
             evaluations: 0,
         };
         if free > 0 {
-            this.fetch();
+            this.fetch_points();
         }
-        // The guesses come first, and the trip through the cube must not round them.
+        // The guesses come first. Copy them in, since scaling to the cube and back would round
+        // them.
         this.points
             .iter_mut()
             .zip(&settings.guesses)
@@ -91,7 +96,7 @@ impl<T: Real> InBox<T> {
         Ok(this)
     }
 
-    fn fetch(&mut self) {
+    fn fetch_points(&mut self) {
         let mut cube = Vec::new();
         self.auto.iter().for_each(|auto| auto.ask(&mut cube));
         let (mut cube, mut left) =
@@ -99,7 +104,7 @@ impl<T: Real> InBox<T> {
         self.points.clear();
         while cube.len() > 0 && left > 0 {
             left -= 1;
-            self.points.extend(self.walls.iter().map(|&(low, high)| {
+            self.points.extend(self.bounds.iter().map(|&(low, high)| {
                 let x = if low < high { cube.next().unwrap_or_default() } else { 0.0 };
                 let inner = (low + high) / 2.0 + x * (high - low) / 2.0;
                 T::of(if x.abs() < 1.0 {
@@ -114,8 +119,8 @@ impl<T: Real> InBox<T> {
     }
 
     fn tell(&mut self, values: &[T]) -> Result<(), Error> {
-        expect_count("values", self.points.len() / self.walls.len(), values.len())?;
-        for (point, &value) in self.points.chunks(self.walls.len()).zip(values) {
+        expect_count("values", self.points.len() / self.bounds.len(), values.len())?;
+        for (point, &value) in self.points.chunks(self.bounds.len()).zip(values) {
             if value < self.best.1 {
                 self.best.0.copy_from_slice(point);
                 self.best.1 = value;
@@ -127,7 +132,7 @@ impl<T: Real> InBox<T> {
             && self.iteration < self.settings.iterations;
         if let Some(auto) = self.auto.as_mut().filter(|_| has_budget) {
             auto.tell(&values.iter().map(|&value| value.into()).collect::<Vec<_>>())?;
-            self.fetch();
+            self.fetch_points();
             self.iteration += u64::from(!self.points.is_empty());
         }
         Ok(())
@@ -139,22 +144,29 @@ impl<T: Real> InBox<T> {
 #[serde(bound = "")]
 pub struct Optimizer<T: Real> {
     search: Search<T>,
-    rules: Rules,
+    rules: StoppingRules,
     limits: (u64, u64),
-    record: f64,
-    gained_at: u64,
+    #[serde(rename = "record")]
+    best_value: f64,
+    #[serde(rename = "gained_at")]
+    improved_at: u64,
     stop: Option<Stop>,
 }
 
 impl<T: Real> Optimizer<T> {
     /// With `auto`, the default strategy takes the place of the one in `settings`.
-    pub fn new(settings: &Settings, auto: bool, rules: Rules, seed: u64) -> Result<Self, Error> {
+    pub fn new(
+        settings: &Settings,
+        auto: bool,
+        rules: StoppingRules,
+        seed: u64,
+    ) -> Result<Self, Error> {
         let search = match auto {
-            true => Search::Auto(Box::new(InBox::new(settings, rules.endless, seed)?)),
+            true => Search::Auto(Box::new(ScaledAuto::new(settings, rules.endless, seed)?)),
             false => Search::Swarm(Box::new(Swarm::new(settings, seed)?)),
         };
         let limits = (settings.iterations, settings.max_evaluations);
-        Ok(Self { search, rules, limits, record: f64::INFINITY, gained_at: 0, stop: None })
+        Ok(Self { search, rules, limits, best_value: f64::INFINITY, improved_at: 0, stop: None })
     }
 
     pub fn stop(&self) -> Option<Stop> {
@@ -186,7 +198,7 @@ impl<T: Real> Optimizer<T> {
         match &self.search {
             _ if self.stop.is_some() => 0,
             Search::Swarm(swarm) => swarm.waiting(),
-            Search::Auto(auto) => auto.points.len() / auto.walls.len(),
+            Search::Auto(auto) => auto.points.len() / auto.bounds.len(),
         }
     }
 
@@ -219,9 +231,9 @@ impl<T: Real> Optimizer<T> {
         self.tell(&evaluate(&points)?)
     }
 
-    /// Minimizes `function` for one iteration, and on until `pause` or the end of the run.
-    pub fn run(&mut self, function: Function, pause: Instant) -> Result<(), Error> {
-        let watched = self.rules.target.is_some() || self.rules.patience.is_some();
+    /// Minimizes `function` until `deadline` or the end of the run, for at least one iteration.
+    pub fn run(&mut self, function: Function, deadline: Instant) -> Result<(), Error> {
+        let check_each_iteration = self.rules.target.is_some() || self.rules.patience.is_some();
         let (dimensions, mut iterations) = (self.dimensions(), 1);
         while self.stop.is_none() {
             let (before, began) = (self.counts().0, Instant::now());
@@ -231,13 +243,13 @@ impl<T: Real> Optimizer<T> {
                     self.apply_rules(before);
                 }
                 Search::Auto(auto) => {
-                    let level = auto.settings.level;
-                    self.step(|points| function.evaluate(level, points, dimensions))?;
+                    let simd_level = auto.settings.simd_level;
+                    self.step(|points| function.evaluate(simd_level, points, dimensions))?;
                 }
             }
-            // Iterations that are run together take one pass over the swarm each, not two.
-            let Some(left) = pause.checked_duration_since(Instant::now()) else { break };
-            if !watched {
+            // Batch iterations: each then takes one pass over the swarm instead of two.
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else { break };
+            if !check_each_iteration {
                 iterations = (iterations as f64 * left.div_duration_f64(began.elapsed()).min(16.0))
                     as u64
                     + 1;
@@ -249,15 +261,15 @@ impl<T: Real> Optimizer<T> {
     /// `told` is the iteration whose values have just come in.
     fn apply_rules(&mut self, told: u64) {
         let (value, (iteration, evaluations)) = (self.best().1.into(), self.counts());
-        if value < self.record {
-            (self.record, self.gained_at) = (value, told);
+        if value < self.best_value {
+            (self.best_value, self.improved_at) = (value, told);
         }
         self.stop = if self.rules.target.is_some_and(|target| value <= target) {
             Some(Stop::Target)
         } else if self.waiting() > 0 {
             self.rules
                 .patience
-                .filter(|&patience| told - self.gained_at >= patience)
+                .filter(|&patience| told - self.improved_at >= patience)
                 .map(|_| Stop::Stagnation)
         } else if evaluations >= self.limits.1 {
             Some(Stop::Evaluations)

@@ -1,5 +1,5 @@
-//! Random numbers as a function of (seed, iteration, counter), so that no order of work,
-//! and thus no number of threads, can change them.
+//! Counter-based random numbers: a function of (seed, iteration, counter), so they do not depend on
+//! the order of work or the number of threads.
 
 use fearless_simd::{prelude::*, u32x16};
 
@@ -26,24 +26,25 @@ impl Stream {
         Self(split_mix(split_mix(seed, 0), iteration))
     }
 
-    /// What tells this stream from all others.
+    /// The key that identifies this stream.
     pub fn key(self) -> u64 {
         self.0
     }
 
     /// A number in [0, 1) with all 53 bits, for starting positions.
-    pub fn fine(self, counter: u64) -> f64 {
+    pub fn uniform(self, counter: u64) -> f64 {
         (split_mix(self.0, counter) >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// This stream at a counter for each lane.
+    /// A cursor into this stream, with one counter for each lane.
     #[inline(always)]
     pub fn at<S: Simd>(self, counters: u32x16<S>) -> Cursor<S> {
         Cursor { states: counters * WEYL + self.0 as u32, salt: (self.0 >> 32) as u32 }
     }
 }
 
-/// Places in a stream. Moving on is an addition, which keeps a multiplication out of the loops.
+/// A position in a stream for each lane. It advances by addition, which saves the loops a
+/// multiplication.
 #[derive(Clone, Copy)]
 pub struct Cursor<S: Simd> {
     states: u32x16<S>,
@@ -56,11 +57,11 @@ impl<S: Simd> Cursor<S> {
         Self { states: self.states + steps.wrapping_mul(WEYL), ..self }
     }
 
-    /// 32 random bits for each lane. Only AVX-512 multiplies wider lanes.
+    /// 32 random bits for each lane: only AVX-512 can multiply wider lanes.
     #[inline(always)]
     pub fn bits(self) -> u32x16<S> {
         let mut z = (self.states ^ (self.states >> 16)) * FIRST;
-        // The key's other half goes in here, or two streams would be shifted copies of each other.
+        // Mix in the key's upper half, or two streams would be shifted copies of each other.
         z = (z ^ (z >> 15) ^ self.salt) * SECOND;
         z ^ (z >> 15)
     }

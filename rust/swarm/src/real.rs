@@ -8,8 +8,8 @@ use crate::random::Cursor;
 
 pub(crate) const VECTOR_BYTES: usize = 64;
 
-/// As wide at every level. Narrower registers then work on independent halves, which hides the
-/// latency of the long chains in a move.
+/// 512 bits at every SIMD level. Narrower registers then work on independent parts, which hides the
+/// latency of the velocity update's long dependency chains.
 pub(crate) type Vector<T, S> = <T as Real>::Wide<S>;
 pub(crate) type Mask<T, S> = <Vector<T, S> as SimdBase<S>>::Mask;
 
@@ -29,7 +29,7 @@ pub trait Real:
     /// Far enough below the largest number that the velocity rule cannot overflow in the box.
     const LARGEST_BOUND: f64;
     const TINY: f64;
-    /// ε of the ISA, as a share of the box's width.
+    /// ε in the ISA of `Inertia::Adaptive`, as a fraction of the dimension's range.
     const ISA_EPSILON: f64;
     /// sin(πx) / x as a polynomial in x² for |x| ≤ ½, the highest power first.
     const SINE: &[f64];
@@ -47,7 +47,7 @@ pub trait Real:
     /// `x` where `keep` holds, else 0. With AVX2, this is one instruction less than a `select`.
     fn or_zero<S: Simd>(keep: Mask<Self, S>, x: Vector<Self, S>) -> Vector<Self, S>;
 
-    /// The counters of draws 0, `step`, 2·`step`…, as [`Real::draw`] wants them.
+    /// The counters of draws 0, `step`, 2·`step`…, in the lane order that [`Real::draw`] expects.
     fn counters<S: Simd>(simd: S, step: u32) -> u32x16<S>;
 
     /// (r1, r2) in [0, 1). Draw number n takes them from the counters 2n and 2n + 1.
@@ -158,7 +158,7 @@ impl Real for f64 {
     #[inline(always)]
     fn draw<S: Simd>(cursor: Cursor<S>) -> [f64x8<S>; 2] {
         let both: u64x8<S> = cursor.bits().bitcast();
-        // The last of 2²⁰'s bits is worth 2⁻³², so 32 random ones there add a number in [0, 1).
+        // The last mantissa bit of 2²⁰ is worth 2⁻³², so 32 random low bits add a number in [0, 1).
         let base = 1_048_576f64;
         [
             f64x8::<S>::from_bits((both & u64::from(u32::MAX)) | base.to_bits()) - base,

@@ -1,31 +1,31 @@
 use serde::{Deserialize, Serialize};
-use swarmfit_machine::{Level, simd_level};
+use swarmfit_machine::{Level as SimdLevel, simd_level};
 
 use crate::{Draws, Error, Real, Strategy};
 
 /// Each coordinate needs two 32-bit random counters.
 pub(crate) const MAX_COORDINATES: usize = 1 << 31;
 
-/// Finding principal axes takes a time that grows with the cube of this.
+/// The time to find principal axes grows with the cube of the number of dimensions.
 pub(crate) const MAX_PRINCIPAL_DIMENSIONS: usize = 256;
 
-/// All that decides a run, but for its seed and objective.
+/// Everything that determines a run, except its seed and objective.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     /// (low, high) for each dimension.
     pub bounds: Vec<(f64, f64)>,
     pub strategy: Strategy,
     pub particles: usize,
-    /// Moves after the first evaluation; the schedules span these.
+    /// Iterations after the initial evaluation; the schedules span these.
     pub iterations: u64,
     pub max_evaluations: u64,
-    /// Where the first particles start, point after point. The others start at random.
+    /// The first particles' starting points, concatenated. The others start at random.
     pub guesses: Vec<f64>,
-    #[serde(skip, default = "default_level")]
-    pub level: Level,
+    #[serde(skip, default = "default_simd_level")]
+    pub simd_level: SimdLevel,
 }
 
-pub(crate) fn default_level() -> Level {
+pub(crate) fn default_simd_level() -> SimdLevel {
     simd_level().1
 }
 
@@ -43,7 +43,7 @@ impl Settings {
             iterations,
             max_evaluations: u64::MAX,
             guesses: Vec::new(),
-            level: default_level(),
+            simd_level: default_simd_level(),
         }
     }
 

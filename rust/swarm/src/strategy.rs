@@ -1,4 +1,4 @@
-//! The choices that make one swarm differ from another.
+//! The options of a swarm: inertia, acceleration coefficients, topology and boundary handling.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ impl Schedule {
         Self { start: value, end: value }
     }
 
-    /// The value when the share `progress` of the run is over.
+    /// The value when the fraction `progress` of the run is over.
     pub fn at(self, progress: f64) -> f64 {
         self.start + (self.end - self.start) * progress
     }
@@ -26,7 +26,7 @@ impl Schedule {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inertia {
     Scheduled(Schedule),
-    /// Drawn for each move, between `start` and `end`.
+    /// Drawn for each iteration, between `start` and `end`.
     Random(Schedule),
     /// (start − end)·(1 − progress) + end·z, where z follows the logistic map z ← 4z(1 − z).
     Chaotic(Schedule),
@@ -38,15 +38,15 @@ pub enum Inertia {
 }
 
 impl Inertia {
-    /// ω in a move, unless it differs from particle to particle.
+    /// The ω that all particles share in an iteration, or `None` if each has its own.
     pub(crate) fn shared(self, seed: u64, iteration: u64, progress: f64) -> Option<f64> {
-        let draw = |iteration| Stream::new(seed, iteration).fine(u64::MAX);
+        let draw = |iteration| Stream::new(seed, iteration).uniform(u64::MAX);
         match self {
             Self::Scheduled(schedule) => Some(schedule.at(progress)),
             Self::Random(range) => Some(range.at(draw(iteration))),
             Self::Chaotic(Schedule { start, end }) => {
-                // sin²(πθ) follows the logistic map as θ doubles, so a window that slides along
-                // random bits gives the orbit with no state to keep.
+                // Doubling θ advances sin²(πθ) by one step of the logistic map. Taking θ from a
+                // sliding window of random bits therefore gives the sequence without keeping state.
                 let bits = (0..52).rev().map(|ahead| f64::from(draw(iteration + ahead) < 0.5));
                 let angle = bits.fold(0.0, |angle, bit| (angle + bit) / 2.0);
                 Some(
@@ -59,31 +59,31 @@ impl Inertia {
     }
 }
 
-/// Whose best is g.
+/// How the neighbourhood best g is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Topology {
-    /// The whole swarm's.
+    /// The best of the whole swarm.
     Global,
     /// The best of a particle and the two beside it.
     Ring,
     /// The best of a particle and its four neighbours on a torus.
     VonNeumann,
-    /// The best of a particle and three others, drawn anew for each move.
+    /// The best of a particle and three others, drawn again in each iteration.
     Random,
-    /// A mean of the better half's bests, weighted by rank.
+    /// The mean of the better half of the personal bests, weighted by rank.
     Centroid,
 }
 
 /// What happens to a particle that leaves the box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Boundary {
-    /// It flies on, and is not evaluated until it is back.
+    /// It keeps moving, and is not evaluated until it is back inside.
     Fly,
-    /// It stops at the wall.
+    /// It stops at the bound.
     Clip,
-    /// It bounces off the wall.
+    /// It is reflected at the bound.
     Reflect,
-    /// It comes back in through the opposite wall.
+    /// It wraps around to the opposite bound.
     Periodic,
 }
 
@@ -92,7 +92,8 @@ pub enum Boundary {
 pub enum Draws {
     PerParticle,
     PerDimension,
-    /// For each principal axis of the better half's bests, so that turning the problem changes nothing.
+    /// Once for each principal axis of the better half of the personal bests, which makes the
+    /// update rotation invariant.
     PerPrincipalAxis,
 }
 
@@ -100,14 +101,14 @@ pub enum Draws {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Strategy {
     pub inertia: Inertia,
-    /// c1, the pull of a particle's own best.
+    /// c1, the attraction to the personal best.
     pub cognitive: Schedule,
-    /// c2, the pull of the swarm's best.
+    /// c2, the attraction to the neighbourhood best.
     pub social: Schedule,
     pub boundary: Boundary,
     pub draws: Draws,
     pub topology: Topology,
-    /// The largest step along a dimension, as a share of the box's width.
+    /// The largest step along a dimension, as a fraction of its range.
     pub velocity_limit: Option<f64>,
 }
 

@@ -8,7 +8,7 @@ use swarmfit_machine::with_threads;
 
 use crate::{Error, Function, Optimizer, Real};
 
-const BLINK: Duration = Duration::from_millis(50);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How a run ended.
 #[derive(Debug, Default, PartialEq)]
@@ -19,9 +19,10 @@ pub struct Outcome {
     pub curve: Vec<f64>,
 }
 
-/// Makes the run that `start` gives for each trial. Runs are spread over the threads.
+/// Runs the optimizer that `start` gives for each trial, spreading the trials over the threads.
 ///
-/// Setting `cancelled` ends the study within a blink, with outcomes of no use.
+/// Setting `cancelled` ends the study within about `CANCEL_POLL_INTERVAL`. Its outcomes are then
+/// meaningless.
 pub fn study<T: Real, Trial: Sync>(
     trials: &[Trial],
     start: impl Fn(&Trial) -> Result<Optimizer<T>, Error> + Sync,
@@ -35,9 +36,10 @@ pub fn study<T: Real, Trial: Sync>(
         }
         let (mut optimizer, mut curve) = (start(trial)?, Vec::new());
         while optimizer.stop().is_none() && !cancelled.load(Ordering::Relaxed) {
-            optimizer.run(function, Instant::now() + BLINK * u32::from(!traced))?;
+            optimizer.run(function, Instant::now() + CANCEL_POLL_INTERVAL * u32::from(!traced))?;
             if traced {
-                // Iterations with every particle outside the box pass unseen.
+                // `run` skips iterations with every particle out of bounds, so fill in their
+                // entries.
                 let next = optimizer.counts().0 + u64::from(optimizer.stop().is_some());
                 curve.resize(next as usize, optimizer.best().1.into());
             }

@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use swarmfit_machine::simd_levels;
 use swarmfit_swarm::{
-    Boundary, Draws, Error, Function, Inertia, Optimizer, Real, Rules, Schedule, Settings,
-    Snapshot, Strategy, Stream, Swarm, Topology, study,
+    Boundary, Draws, Error, Function, Inertia, Optimizer, Real, Schedule, Settings, Snapshot,
+    StoppingRules, Strategy, Stream, Swarm, Topology, study,
 };
 
 const FUNCTIONS: [Function; 4] =
@@ -39,8 +39,8 @@ const STRATEGIES: [Strategy; 9] = [
     },
 ];
 
-/// Coordinate `dimension` of the point that `particle` is drawn to.
-fn plain_guide(
+/// Coordinate `dimension` of the neighbourhood best of `particle`.
+fn plain_neighbourhood_best(
     topology: Topology,
     values: &[f64],
     bests: &[f64],
@@ -124,7 +124,7 @@ fn check_step<T: Real>(
         (Stream::new(seed, after.iteration), after.iteration as f64 / settings.iterations as f64);
     for i in 0..x.len() {
         let (low, high) = settings.bounds[i % dimensions];
-        let g = plain_guide(
+        let g = plain_neighbourhood_best(
             strategy.topology,
             &widen(&best_values),
             &p,
@@ -148,11 +148,11 @@ fn check_step<T: Real>(
         let mut velocity = velocity.clamp(-limit, limit);
         let mut wanted = x[i] + velocity;
         while !(low..=high).contains(&wanted) && strategy.boundary != Boundary::Fly {
-            let wall = wanted.clamp(low, high);
+            let bound = wanted.clamp(low, high);
             (wanted, velocity) = match strategy.boundary {
-                Boundary::Reflect => (2.0 * wall - wanted, -velocity),
+                Boundary::Reflect => (2.0 * bound - wanted, -velocity),
                 Boundary::Periodic => (low + (wanted - low).rem_euclid(high - low), velocity),
-                _ => (wall, velocity),
+                _ => (bound, velocity),
             };
         }
         let got: f64 = after.arrays[0][i].into();
@@ -183,8 +183,9 @@ fn check_steps<T: Real>(settings: &Settings, seed: u64, tolerance: f64) {
     let mut swarm = Swarm::<T>::new(settings, seed).unwrap();
     for _ in 0..6 {
         let before = swarm.snapshot();
-        let values =
-            Function::Sphere.evaluate(settings.level, &ask(&swarm), swarm.dimensions()).unwrap();
+        let values = Function::Sphere
+            .evaluate(settings.simd_level, &ask(&swarm), swarm.dimensions())
+            .unwrap();
         swarm.tell(&values).unwrap();
         if swarm.iteration() != before.iteration + 1 {
             return; // every particle was outside, so there were several moves
@@ -202,20 +203,20 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn each_level_follows_the_plain_rule(dimensions in 1..100usize, particles in 1..40usize, kind in 0..STRATEGIES.len(), seed: u64) {
-        for (_, level) in simd_levels() {
-            let settings = Settings { level, ..settings(dimensions, STRATEGIES[kind], particles, 9) };
+    fn each_simd_level_follows_the_plain_rule(dimensions in 1..100usize, particles in 1..40usize, kind in 0..STRATEGIES.len(), seed: u64) {
+        for (_, simd_level) in simd_levels() {
+            let settings = Settings { simd_level, ..settings(dimensions, STRATEGIES[kind], particles, 9) };
             check_steps::<f64>(&settings, seed, 1e-11);
             check_steps::<f32>(&settings, seed, 1e-4);
         }
     }
 
     #[test]
-    fn each_level_evaluates_the_plain_functions(dimensions in 1..100usize, pool in prop::collection::vec(-30.0..30.0f32, 100..900)) {
+    fn each_simd_level_evaluates_the_plain_functions(dimensions in 1..100usize, pool in prop::collection::vec(-30.0..30.0f32, 100..900)) {
         let points = &pool[..pool.len() / dimensions * dimensions];
-        for (function, (_, level)) in FUNCTIONS.into_iter().flat_map(|f| simd_levels().into_iter().map(move |l| (f, l))) {
-            let double = function.evaluate(level, &widen(points), dimensions).unwrap();
-            let single = function.evaluate(level, points, dimensions).unwrap();
+        for (function, (_, simd_level)) in FUNCTIONS.into_iter().flat_map(|f| simd_levels().into_iter().map(move |l| (f, l))) {
+            let double = function.evaluate(simd_level, &widen(points), dimensions).unwrap();
+            let single = function.evaluate(simd_level, points, dimensions).unwrap();
             for (index, point) in points.chunks(dimensions).enumerate() {
                 let wanted = plain_value(function, &widen(point));
                 prop_assert!((double[index] - wanted).abs() < 1e-13 * (1.0 + wanted));
@@ -232,7 +233,7 @@ proptest! {
             native.run(Function::Rastrigin, pause);
         }
         while !asked.is_done() {
-            asked.tell(&Function::Rastrigin.evaluate(settings.level, &ask(&asked), dimensions).unwrap()).unwrap();
+            asked.tell(&Function::Rastrigin.evaluate(settings.simd_level, &ask(&asked), dimensions).unwrap()).unwrap();
         }
         prop_assert!(native.evaluations() <= budget);
         prop_assert_eq!(native.snapshot(), asked.snapshot());
@@ -263,7 +264,7 @@ fn the_number_of_threads_changes_no_bit() {
                 swarms,
                 study(
                     &[1, 2, 3, 4, 5],
-                    |&seed| Optimizer::<f64>::new(&small, false, Rules::default(), seed),
+                    |&seed| Optimizer::<f64>::new(&small, false, StoppingRules::default(), seed),
                     Function::Rosenbrock,
                     true,
                     &AtomicBool::new(false),
@@ -276,7 +277,7 @@ fn the_number_of_threads_changes_no_bit() {
 }
 
 #[test]
-fn an_exploding_swarm_stays_finite() {
+fn a_diverging_swarm_stays_finite() {
     let poles = [-1.0, -1.05, -3.0].map(|beta| Inertia::Adaptive { alpha: 0.68, beta });
     for inertia in poles.into_iter().chain([Inertia::Scheduled(Schedule::constant(5.0))]) {
         for boundary in [Boundary::Fly, Boundary::Clip] {
@@ -289,11 +290,11 @@ fn an_exploding_swarm_stays_finite() {
 }
 
 #[test]
-fn a_move_that_is_not_a_number_ends_at_the_wall_at_each_level() {
-    // In f32 this pull is infinite, and at first each particle is at its own best: ∞ · 0.
+fn a_nan_position_is_clipped_to_the_lower_bound_at_each_simd_level() {
+    // In f32 this c1 is infinite, and each particle starts at its personal best: ∞ · 0 is NaN.
     let strategy = Strategy { cognitive: Schedule::constant(1e39), ..Strategy::constriction() };
-    for (_, level) in simd_levels() {
-        let settings = Settings { level, ..settings(1, strategy, 20, 9) };
+    for (_, simd_level) in simd_levels() {
+        let settings = Settings { simd_level, ..settings(1, strategy, 20, 9) };
         let mut swarm = Swarm::<f32>::new(&settings, 0).unwrap();
         swarm.tell(&[1.0; 20]).unwrap();
         assert_eq!(ask(&swarm), [-3.0; 20]);
@@ -301,12 +302,12 @@ fn a_move_that_is_not_a_number_ends_at_the_wall_at_each_level() {
 }
 
 #[test]
-fn a_snapshot_fits_any_level_and_a_damaged_one_is_refused() {
+fn a_snapshot_fits_any_simd_level_and_a_damaged_one_is_refused() {
     let settings = settings(5, STRATEGIES[1], 21, 30);
     let mut swarm = Swarm::<f64>::new(&settings, 0).unwrap();
     swarm.run(Function::Sphere, 7);
-    for (_, level) in simd_levels() {
-        let mut other = Swarm::<f64>::new(&Settings { level, ..settings.clone() }, 0).unwrap();
+    for (_, simd_level) in simd_levels() {
+        let mut other = Swarm::<f64>::new(&Settings { simd_level, ..settings.clone() }, 0).unwrap();
         other.restore(&swarm.snapshot()).unwrap();
         assert_eq!((ask(&other), other.snapshot()), (ask(&swarm), swarm.snapshot()));
         assert_eq!(
@@ -332,18 +333,20 @@ fn draws_are_uniform_and_unrelated() {
 }
 
 #[test]
-fn principal_axes_solve_a_turned_valley_at_each_level() {
+fn principal_axes_solve_a_rotated_valley_at_each_simd_level() {
     let valley = |x: &[f64]| {
         1e6 * x.iter().sum::<f64>().powi(2)
             + x.windows(2).map(|w| (w[0] - w[1]).powi(2)).sum::<f64>()
     };
-    for (_, level) in simd_levels() {
+    for (_, simd_level) in simd_levels() {
         let [along_axes, along_dimensions] =
             [Draws::PerPrincipalAxis, Draws::PerDimension].map(|draws| {
                 let strategy = Strategy { draws, ..Strategy::constriction() };
-                let mut swarm =
-                    Swarm::<f64>::new(&Settings { level, ..settings(6, strategy, 40, 400) }, 0)
-                        .unwrap();
+                let mut swarm = Swarm::<f64>::new(
+                    &Settings { simd_level, ..settings(6, strategy, 40, 400) },
+                    0,
+                )
+                .unwrap();
                 while !swarm.is_done() {
                     swarm.tell(&ask(&swarm).chunks(6).map(valley).collect::<Vec<_>>()).unwrap();
                 }

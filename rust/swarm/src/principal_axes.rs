@@ -1,45 +1,47 @@
-//! The velocity rule along the principal axes of the better half's bests.
+//! The velocity update along the principal axes of the better half of the personal bests.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level as SimdLevel, dispatch};
 use nalgebra::{DMatrix, SymmetricEigen};
 use swarmfit_machine::Buffer;
 
-use crate::flight::{Flight, Rule};
-use crate::flock::{Flock, Sweep, Values};
 use crate::layout::Layout;
+use crate::particle_arrays::{ParticleArrays, Sweep, Values};
+use crate::velocity_update::{Rule, VelocityUpdate};
 use crate::{Error, Real};
 
-pub(crate) struct Frame<T> {
+pub(crate) struct PrincipalAxes<T> {
     layout: Layout,
-    /// Of points that are measured in widths of the box, smoothed over the moves.
+    /// The covariance of those bests, with each dimension scaled by its range, smoothed over
+    /// iterations.
     pub covariance: DMatrix<f64>,
     widths: Vec<f64>,
-    /// The flock, its guides and a unit box, as seen along the axes.
-    turned: Flock<T>,
-    guides: Buffer<T>,
+    /// The particles and their neighbourhood bests, scaled to a unit box and rotated onto the axes.
+    rotated: ParticleArrays<T>,
+    neighbourhood_best: Buffer<T>,
 }
 
-impl<T: Real> Frame<T> {
+impl<T: Real> PrincipalAxes<T> {
     pub fn new(bounds: &[(f64, f64)], layout: Layout) -> Result<Self, Error> {
         Ok(Self {
             layout,
             covariance: DMatrix::zeros(bounds.len(), bounds.len()),
             widths: bounds.iter().map(|(low, high)| high - low).collect(),
-            turned: Flock::new(layout)?,
-            guides: Buffer::zeros(layout.len())?,
+            rotated: ParticleArrays::new(layout)?,
+            neighbourhood_best: Buffer::zeros(layout.len())?,
         })
     }
 
-    /// Gives the flock the velocities of `flight`, and returns what is left of the move.
-    pub fn steer<'a>(
+    /// Updates the velocities along the axes, and returns the rest of `update`: the velocity limit,
+    /// the position update and the bounds.
+    pub fn update_velocities<'a>(
         &mut self,
-        level: Level,
-        flock: &mut Flock<T>,
+        simd_level: SimdLevel,
+        particles: &mut ParticleArrays<T>,
         origin: &[T],
-        flight: Flight<'a, T>,
-    ) -> Flight<'a, T> {
+        update: VelocityUpdate<'a, T>,
+    ) -> VelocityUpdate<'a, T> {
         let (layout, size) = (self.layout, self.layout.dimensions);
-        let axes = self.learn(flock, origin);
+        let axes = self.update_axes(particles, origin);
         let entries = |entry: &dyn Fn(usize, usize) -> f64| {
             (0..size * size).map(|n| T::of(entry(n / size, n % size))).collect::<Vec<_>>()
         };
@@ -49,45 +51,53 @@ impl<T: Real> Frame<T> {
 
         let origins = [origin, &zeros, origin];
         for ((to, from), origin) in
-            self.turned.arrays_mut().into_iter().zip(flock.arrays()).zip(origins)
+            self.rotated.arrays_mut().into_iter().zip(particles.arrays()).zip(origins)
         {
-            turn(level, layout, &onto_axes, origin, from, to);
+            transform(simd_level, layout, &onto_axes, origin, from, to);
         }
-        let one_point = Layout { width: 1, stride: flight.guide.len(), ..layout };
-        turn(
-            level,
-            if flight.rule.guided { layout } else { one_point },
+        let one_point = Layout { width: 1, stride: update.neighbourhood_best.len(), ..layout };
+        transform(
+            simd_level,
+            if update.rule.local_best { layout } else { one_point },
             &onto_axes,
             origin,
-            flight.guide,
-            &mut self.guides,
+            update.neighbourhood_best,
+            &mut self.neighbourhood_best,
         );
 
-        let rule = Rule { limited: false, boundary: None, ..flight.rule };
-        let free = Flight { guide: &self.guides, rule, ..flight };
-        self.turned.sweep(Sweep {
-            level,
-            flight: Some(&free),
+        let rule = Rule { limited: false, boundary: None, ..update.rule };
+        let unbounded =
+            VelocityUpdate { neighbourhood_best: &self.neighbourhood_best, rule, ..update };
+        self.rotated.sweep(Sweep {
+            simd_level,
+            update: Some(&unbounded),
             values: Values::Later,
-            record: T::default(),
+            best_value: T::default(),
         });
-        turn(level, layout, &back, &zeros, self.turned.arrays()[1], flock.arrays_mut()[1]);
-        flight.coasting()
+        transform(
+            simd_level,
+            layout,
+            &back,
+            &zeros,
+            self.rotated.arrays()[1],
+            particles.arrays_mut()[1],
+        );
+        update.limits_only()
     }
 
-    /// Takes in the bests as they are now, and returns the axes as columns.
-    fn learn(&mut self, flock: &Flock<T>, origin: &[T]) -> DMatrix<f64> {
+    /// Updates the covariance from the current bests, and returns the axes as columns.
+    fn update_axes(&mut self, particles: &ParticleArrays<T>, origin: &[T]) -> DMatrix<f64> {
         let (size, half) = (self.layout.dimensions, self.layout.particles.div_ceil(2));
         let mut points = DMatrix::zeros(size, half);
         let mut point = vec![T::default(); size];
-        for (mut column, particle) in points.column_iter_mut().zip(flock.bests().ranking()) {
-            self.layout.read(flock.arrays()[2], particle, &mut point);
+        for (mut column, particle) in points.column_iter_mut().zip(particles.bests().ranking()) {
+            self.layout.read(particles.arrays()[2], particle, &mut point);
             (0..size)
                 .for_each(|d| column[d] = (point[d] - origin[d]).into() * inverse(self.widths[d]));
         }
         let mean = points.column_mean();
         points.column_iter_mut().for_each(|mut column| column -= &mean);
-        // Only the shape counts: else the wide swarm of long ago would outweigh today's.
+        // Normalize, or the wide swarm of early iterations would outweigh the current one.
         let extent = points.amax();
         if extent > 0.0 {
             points /= extent;
@@ -103,29 +113,29 @@ impl<T: Real> Frame<T> {
     }
 }
 
-/// 0 for a dimension that is held fixed.
+/// 1 / `width`, or 0 for a fixed dimension.
 fn inverse(width: f64) -> f64 {
     if width > 0.0 { width.recip() } else { 0.0 }
 }
 
 /// `matrix`·(point − `origin`) for each point.
-fn turn<T: Real>(
-    level: Level,
+fn transform<T: Real>(
+    simd_level: SimdLevel,
     layout: Layout,
     matrix: &[T],
     origin: &[T],
     from: &[T],
     to: &mut [T],
 ) {
-    dispatch!(level, _ => match layout.width {
-        1 => turn_groups::<T, 1>(layout, matrix, origin, from, to),
-        8 => turn_groups::<T, 8>(layout, matrix, origin, from, to),
-        _ => turn_groups::<T, 16>(layout, matrix, origin, from, to),
+    dispatch!(simd_level, _ => match layout.width {
+        1 => transform_groups::<T, 1>(layout, matrix, origin, from, to),
+        8 => transform_groups::<T, 8>(layout, matrix, origin, from, to),
+        _ => transform_groups::<T, 16>(layout, matrix, origin, from, to),
     });
 }
 
 #[inline(always)]
-fn turn_groups<T: Real, const WIDTH: usize>(
+fn transform_groups<T: Real, const WIDTH: usize>(
     layout: Layout,
     matrix: &[T],
     origin: &[T],

@@ -1,55 +1,55 @@
-//! The particles' arrays, and one sweep over them: on one thread, or split among several.
+//! The particles' arrays, and a sweep over them on one or several threads.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level as SimdLevel, dispatch, prelude::*};
 use rayon::prelude::*;
 use swarmfit_machine::{Buffer, with_threads};
 
-use crate::flight::{Flight, Stretch, TAIW, TEXTBOOK};
 use crate::functions::Objective;
 use crate::layout::Layout;
 use crate::real::{Mask, Vector};
+use crate::velocity_update::{Chunk, TAIW, TEXTBOOK, VelocityUpdate};
 use crate::{Error, Real};
 
-/// Numbers in one thread's share of work: some tens of microseconds, well above a hand-over.
-const SHARE: usize = 1 << 15;
+/// Numbers in one thread's task. They take tens of microseconds, far more than scheduling it does.
+const CHUNK_LEN: usize = 1 << 15;
 
 /// Where a sweep gets the particles' values.
 #[derive(Clone, Copy)]
 pub(crate) enum Values<'a, T> {
-    /// From a later sweep.
+    /// Nowhere yet: a later sweep evaluates the particles.
     Later,
     Native(&'a Objective<T>),
     /// One for each lane of each group.
     Given(&'a [T]),
 }
 
-/// What a sweep does to each group: move it, then take its values, either or both.
+/// One pass over the groups, which moves each one, evaluates it, or does both.
 #[derive(Clone, Copy)]
 pub(crate) struct Sweep<'a, T> {
-    pub level: Level,
-    pub flight: Option<&'a Flight<'a, T>>,
+    pub simd_level: SimdLevel,
+    pub update: Option<&'a VelocityUpdate<'a, T>>,
     pub values: Values<'a, T>,
-    /// A particle takes the lead with a value below this.
-    pub record: T,
+    /// The global best value: a particle below it becomes the leader.
+    pub best_value: T,
 }
 
 /// What a sweep found.
 #[derive(Clone, Copy)]
-pub(crate) struct Tally<T> {
+pub(crate) struct SweepResult<T> {
     pub evaluations: u64,
-    pub record: T,
+    pub best_value: T,
     pub new_leader: Option<usize>,
 }
 
-impl<T: Real> Tally<T> {
+impl<T: Real> SweepResult<T> {
     /// Ties go to `self`, which has the lower indices.
-    fn then(self, later: Self) -> Self {
-        let best = if later.record < self.record { later } else { self };
+    fn merge(self, later: Self) -> Self {
+        let best = if later.best_value < self.best_value { later } else { self };
         Self { evaluations: self.evaluations + later.evaluations, ..best }
     }
 }
 
-/// The personal bests, and a value for each.
+/// The personal bests and their values.
 #[derive(Clone, Copy)]
 pub(crate) struct Bests<'a, T> {
     pub points: &'a [T],
@@ -57,7 +57,7 @@ pub(crate) struct Bests<'a, T> {
 }
 
 impl<T: Real> Bests<'_, T> {
-    /// The particles, the one with the lowest value first.
+    /// The particles' indices, by ascending best value.
     pub fn ranking(self) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.values.len()).collect();
         order.sort_by(|&a, &b| self.values[a].into().total_cmp(&self.values[b].into()));
@@ -65,16 +65,17 @@ impl<T: Real> Bests<'_, T> {
     }
 }
 
-pub(crate) struct Flock<T> {
+pub(crate) struct ParticleArrays<T> {
     layout: Layout,
-    /// Positions, velocities and personal bests: one allocation, which fails at once if too large.
+    /// Positions, velocities and personal bests. One allocation, so too large a swarm fails at
+    /// once.
     arrays: Buffer<T>,
     pub best_values: Buffer<T>,
     /// For each group, a bit for each particle that needs a value.
     pub waiting: Vec<u32>,
 }
 
-impl<T: Real> Flock<T> {
+impl<T: Real> ParticleArrays<T> {
     pub fn new(layout: Layout) -> Result<Self, Error> {
         let arrays = Buffer::zeros(3 * layout.len())?;
         let mut best_values = Buffer::zeros(layout.groups() * layout.width)?;
@@ -107,7 +108,7 @@ impl<T: Real> Flock<T> {
         self.waiting.iter().map(|bits| bits.count_ones() as usize).sum()
     }
 
-    /// Lets only the first `count` waiting particles wait on.
+    /// Keeps the first `count` waiting particles, and skips the evaluation of the rest.
     pub fn limit_waiting(&mut self, count: usize) {
         let mut left = count;
         for bits in &mut self.waiting {
@@ -127,7 +128,7 @@ impl<T: Real> Flock<T> {
         is_large(self.layout.len())
     }
 
-    pub fn sweep(&mut self, sweep: Sweep<T>) -> Tally<T> {
+    pub fn sweep(&mut self, sweep: Sweep<T>) -> SweepResult<T> {
         let [positions, velocities, bests] = thirds(&mut self.arrays);
         let all = Groups {
             layout: self.layout,
@@ -143,7 +144,7 @@ impl<T: Real> Flock<T> {
 }
 
 fn is_large(numbers: usize) -> bool {
-    numbers >= 2 * SHARE
+    numbers >= 2 * CHUNK_LEN
 }
 
 fn thirds<T>(arrays: &mut [T]) -> [&mut [T]; 3] {
@@ -152,7 +153,7 @@ fn thirds<T>(arrays: &mut [T]) -> [&mut [T]; 3] {
     [first, second, third]
 }
 
-/// Consecutive groups of a flock.
+/// Consecutive groups of particles.
 pub(crate) struct Groups<'a, T> {
     pub layout: Layout,
     pub first: usize,
@@ -164,27 +165,28 @@ pub(crate) struct Groups<'a, T> {
 }
 
 impl<T: Real> Groups<'_, T> {
-    pub fn sweep_all(self, sweep: Sweep<T>) -> Tally<T> {
+    pub fn sweep_all(self, sweep: Sweep<T>) -> SweepResult<T> {
         match is_large(self.positions.len()) {
-            true => with_threads(|| self.share_out(sweep)),
+            true => with_threads(|| self.sweep_parallel(sweep)),
             false => self.sweep(sweep),
         }
     }
 
     /// Splits across particles, then across the dimensions of a long row.
-    fn share_out(mut self, sweep: Sweep<T>) -> Tally<T> {
+    fn sweep_parallel(mut self, sweep: Sweep<T>) -> SweepResult<T> {
         if !is_large(self.positions.len()) {
             return self.sweep(sweep);
         }
         if self.waiting.len() > 1 {
             let (left, right) = self.halves();
-            let (left, right) = rayon::join(|| left.share_out(sweep), || right.share_out(sweep));
-            return left.then(right);
+            let (left, right) =
+                rayon::join(|| left.sweep_parallel(sweep), || right.sweep_parallel(sweep));
+            return left.merge(right);
         }
-        if let Some(flight) = sweep.flight {
-            self.fly_long_row(sweep.level, flight);
+        if let Some(update) = sweep.update {
+            self.step_long_row(sweep.simd_level, update);
         }
-        self.sweep(Sweep { flight: None, ..sweep })
+        self.sweep(Sweep { update: None, ..sweep })
     }
 
     fn halves(self) -> (Self, Self) {
@@ -211,65 +213,65 @@ impl<T: Real> Groups<'_, T> {
         (half!(0, first), half!(1, first + groups))
     }
 
-    fn fly_long_row(&mut self, level: Level, flight: &Flight<T>) {
+    fn step_long_row(&mut self, simd_level: SimdLevel, update: &VelocityUpdate<T>) {
         let first_particle = self.first;
-        let stretches = (
-            self.positions.par_chunks_mut(SHARE),
-            self.velocities.par_chunks_mut(SHARE),
-            self.bests.par_chunks(SHARE),
+        let chunks = (
+            self.positions.par_chunks_mut(CHUNK_LEN),
+            self.velocities.par_chunks_mut(CHUNK_LEN),
+            self.bests.par_chunks(CHUNK_LEN),
         );
-        self.waiting[0] = stretches
+        self.waiting[0] = chunks
             .into_par_iter()
             .enumerate()
             .map(|(index, (positions, velocities, bests))| {
-                let first_dimension = index * SHARE;
-                let stretch =
-                    Stretch { positions, velocities, bests, first_particle, first_dimension };
-                dispatch!(level, simd => flight.fly::<_, true>(simd, stretch))
+                let first_dimension = index * CHUNK_LEN;
+                let chunk = Chunk { positions, velocities, bests, first_particle, first_dimension };
+                dispatch!(simd_level, simd => update.step::<_, true>(simd, chunk))
             })
             .reduce(|| 1, |a, b| a & b);
     }
 
-    fn sweep(self, sweep: Sweep<T>) -> Tally<T> {
+    fn sweep(self, sweep: Sweep<T>) -> SweepResult<T> {
         if self.layout.is_rows() {
-            dispatch!(sweep.level, simd => self.sweep_with::<_, true>(simd, sweep))
+            dispatch!(sweep.simd_level, simd => self.sweep_with::<_, true>(simd, sweep))
         } else {
-            dispatch!(sweep.level, simd => self.sweep_tiles(simd, sweep))
+            dispatch!(sweep.simd_level, simd => self.sweep_tiles(simd, sweep))
         }
     }
 
-    /// A tile is little work, so with the usual rules all that tiles share is set up before them.
+    /// A tile is little work, so the common rules are selected once, outside the loop over tiles.
     #[inline(always)]
-    fn sweep_tiles<S: Simd>(self, simd: S, sweep: Sweep<T>) -> Tally<T> {
-        macro_rules! known {
-            ($flight:ident, $rule:ident) => {{
-                let flight = Some(&Flight { rule: $rule, ..*$flight });
-                self.sweep_with::<S, false>(simd, Sweep { flight, ..sweep })
+    fn sweep_tiles<S: Simd>(self, simd: S, sweep: Sweep<T>) -> SweepResult<T> {
+        macro_rules! with_rule {
+            ($update:ident, $rule:ident) => {{
+                let update = Some(&VelocityUpdate { rule: $rule, ..*$update });
+                self.sweep_with::<S, false>(simd, Sweep { update, ..sweep })
             }};
         }
-        match sweep.flight {
-            Some(flight) if flight.rule == TEXTBOOK => known!(flight, TEXTBOOK),
-            Some(flight) if flight.rule == TAIW => known!(flight, TAIW),
+        match sweep.update {
+            Some(update) if update.rule == TEXTBOOK => with_rule!(update, TEXTBOOK),
+            Some(update) if update.rule == TAIW => with_rule!(update, TAIW),
             _ => self.sweep_with::<S, false>(simd, sweep),
         }
     }
 
-    /// Moves, evaluates and remembers each group in turn, while it is in the nearest cache.
+    /// Moves and evaluates each group and updates its bests in one go, while it is in the L1 cache.
     #[inline(always)]
-    fn sweep_with<S: Simd, const ROWS: bool>(self, simd: S, sweep: Sweep<T>) -> Tally<T> {
+    fn sweep_with<S: Simd, const ROWS: bool>(self, simd: S, sweep: Sweep<T>) -> SweepResult<T> {
         let lanes = Vector::<T, S>::LEN;
         let (stride, width) = (self.layout.stride, if ROWS { 1 } else { lanes });
-        let mut tally = Tally { evaluations: 0, record: sweep.record, new_leader: None };
+        let mut result =
+            SweepResult { evaluations: 0, best_value: sweep.best_value, new_leader: None };
         for (index, waiting) in self.waiting.iter_mut().enumerate() {
             let first_particle = (self.first + index) * width;
             let positions = &mut self.positions[index * stride..][..stride];
             let bests = &mut self.bests[index * stride..][..stride];
-            if let Some(flight) = sweep.flight {
+            if let Some(update) = sweep.update {
                 let velocities = &mut self.velocities[index * stride..][..stride];
-                let stretch =
-                    Stretch { positions, velocities, bests, first_particle, first_dimension: 0 };
+                let chunk =
+                    Chunk { positions, velocities, bests, first_particle, first_dimension: 0 };
                 *waiting =
-                    flight.fly::<S, ROWS>(simd, stretch) & self.layout.occupied(self.first + index);
+                    update.step::<S, ROWS>(simd, chunk) & self.layout.occupied(self.first + index);
             }
             let values = match sweep.values {
                 Values::Later => continue,
@@ -279,7 +281,7 @@ impl<T: Real> Groups<'_, T> {
                     along_particles::<T, S, ROWS>(simd, &values[first_particle..])
                 }
             };
-            tally.evaluations += u64::from(waiting.count_ones());
+            result.evaluations += u64::from(waiting.count_ones());
             let evaluated = match ROWS {
                 true => Mask::<T, S>::splat(simd, true),
                 false => Mask::<T, S>::from_bitmask(simd, u64::from(*waiting)),
@@ -301,19 +303,20 @@ impl<T: Real> Groups<'_, T> {
                 let x = Vector::<T, S>::from_slice(simd, position);
                 improved.select(x, Vector::<T, S>::from_slice(simd, best)).store_slice(best);
             }
-            if after.simd_lt(tally.record).any_true() {
+            if after.simd_lt(result.best_value).any_true() {
                 for (lane, &value) in best_values.iter().enumerate() {
-                    if value < tally.record {
-                        (tally.record, tally.new_leader) = (value, Some(first_particle + lane));
+                    if value < result.best_value {
+                        (result.best_value, result.new_leader) =
+                            (value, Some(first_particle + lane));
                     }
                 }
             }
         }
-        tally
+        result
     }
 }
 
-/// The first entries of a per-particle array, as they match the lanes of a group.
+/// Loads the first entries of a per-particle array into the lanes of a group.
 #[inline(always)]
 fn along_particles<T: Real, S: Simd, const ROWS: bool>(simd: S, values: &[T]) -> Vector<T, S> {
     if ROWS {

@@ -1,4 +1,4 @@
-//! The velocity rule: one move of a group of particles.
+//! The velocity and position update for a group of particles.
 
 use std::f64::consts::LOG2_E;
 
@@ -10,13 +10,13 @@ use crate::random::Cursor;
 use crate::real::{Mask, Vector, exp2, splat};
 use crate::{Boundary, Draws, Error, Inertia, Real, Strategy, Stream, Topology};
 
-/// The box, with a number for each padded dimension.
-pub(crate) struct Space<T> {
+/// The lower and upper bound of each dimension, padding included.
+pub(crate) struct SearchSpace<T> {
     pub low: Buffer<T>,
     pub high: Buffer<T>,
 }
 
-impl<T: Real> Space<T> {
+impl<T: Real> SearchSpace<T> {
     /// Rounds inwards, so that no `f32` point lies outside the bounds as they were given.
     pub fn new(bounds: &[(f64, f64)], layout: Layout) -> Result<Self, Error> {
         let mut low = Buffer::zeros(layout.padded_dimensions())?;
@@ -50,8 +50,8 @@ pub(crate) fn along_dimensions<T: Real, S: Simd>(
     }
 }
 
-/// A group, or a stretch of a long row.
-pub(crate) struct Stretch<'a, T> {
+/// A group of particles, or part of a long row.
+pub(crate) struct Chunk<'a, T> {
     pub positions: &'a mut [T],
     pub velocities: &'a mut [T],
     pub bests: &'a [T],
@@ -59,17 +59,17 @@ pub(crate) struct Stretch<'a, T> {
     pub first_dimension: usize,
 }
 
-/// What all particles share in one move.
+/// The parameters that all particles share in one iteration.
 #[derive(Clone, Copy)]
-pub(crate) struct Flight<'a, T> {
+pub(crate) struct VelocityUpdate<'a, T> {
     pub layout: Layout,
-    /// The lows and the highs, where there is a box.
-    pub walls: [&'a [T]; 2],
-    /// g: one point, or with `Rule::guided` one for each particle.
-    pub guide: &'a [T],
+    /// The lower and upper bounds; empty if the search is unbounded.
+    pub bounds: [&'a [T]; 2],
+    /// g: one point for the swarm, or with `Rule::local_best` one for each particle.
+    pub neighbourhood_best: &'a [T],
     pub stream: Stream,
     pub rule: Rule,
-    /// ω, or with `Rule::adaptive` β.
+    /// The inertia weight ω, or β if `Rule::adaptive` is set.
     pub inertia: T,
     /// −α·log₂e.
     pub rate: T,
@@ -78,34 +78,34 @@ pub(crate) struct Flight<'a, T> {
     pub velocity_limit: T,
 }
 
-/// The choices in the innermost loop.
+/// The options that the innermost loop branches on.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Rule {
     pub adaptive: bool,
     pub per_dimension: bool,
-    pub guided: bool,
+    pub local_best: bool,
     pub limited: bool,
-    /// `None` where there is no box: lengths are then relative to 1.
+    /// `None` if the search is unbounded: the range of each dimension then counts as 1.
     pub boundary: Option<Boundary>,
 }
 
 pub(crate) const TEXTBOOK: Rule = Rule {
     adaptive: false,
     per_dimension: true,
-    guided: false,
+    local_best: false,
     limited: false,
     boundary: Some(Boundary::Clip),
 };
 pub(crate) const TAIW: Rule =
     Rule { adaptive: true, per_dimension: false, boundary: Some(Boundary::Fly), ..TEXTBOOK };
 
-impl<'a, T: Real> Flight<'a, T> {
-    /// Move number `iteration`, counted from 1.
+impl<'a, T: Real> VelocityUpdate<'a, T> {
+    /// The update for `iteration`, counted from 1.
     pub fn new(
         strategy: Strategy,
         layout: Layout,
-        space: Option<&'a Space<T>>,
-        guide: &'a [T],
+        space: Option<&'a SearchSpace<T>>,
+        neighbourhood_best: &'a [T],
         seed: u64,
         iteration: u64,
         progress: f64,
@@ -117,13 +117,13 @@ impl<'a, T: Real> Flight<'a, T> {
         };
         Self {
             layout,
-            walls: space.map_or([&[], &[]], |space| [&space.low, &space.high]),
-            guide,
+            bounds: space.map_or([&[], &[]], |space| [&space.low, &space.high]),
+            neighbourhood_best,
             stream: Stream::new(seed, iteration),
             rule: Rule {
                 adaptive: shared.is_none(),
                 per_dimension: strategy.draws != Draws::PerParticle,
-                guided: !matches!(strategy.topology, Topology::Global | Topology::Centroid),
+                local_best: !matches!(strategy.topology, Topology::Global | Topology::Centroid),
                 limited: strategy.velocity_limit.is_some(),
                 boundary: space.map(|_| strategy.boundary),
             },
@@ -135,39 +135,41 @@ impl<'a, T: Real> Flight<'a, T> {
         }
     }
 
-    /// The same move with the velocities as they are: only their limit and the walls apply.
-    pub fn coasting(self) -> Self {
+    /// An update that keeps the velocities, and applies only the velocity limit and the bounds.
+    pub fn limits_only(self) -> Self {
         let rule = Rule { adaptive: false, per_dimension: false, ..self.rule };
         Self { rule, inertia: T::of(1.0), cognitive: T::of(0.0), social: T::of(0.0), ..self }
     }
 
-    /// Moves the stretch, and returns a bit for each of its particles that is in the box.
+    /// Moves the chunk, and returns a bit for each of its particles that is within the bounds.
     #[inline(always)]
-    pub fn fly<S: Simd, const ROWS: bool>(&self, simd: S, stretch: Stretch<T>) -> u32 {
-        // The two usual rules get loops of their own, with every choice made at compile time.
+    pub fn step<S: Simd, const ROWS: bool>(&self, simd: S, chunk: Chunk<T>) -> u32 {
+        // The two common rules get their own loops, so that their branches are resolved at compile
+        // time.
         match self.rule {
-            TEXTBOOK => self.fly_by::<S, ROWS>(simd, stretch, TEXTBOOK),
-            TAIW => self.fly_by::<S, ROWS>(simd, stretch, TAIW),
-            rule => self.fly_by::<S, ROWS>(simd, stretch, rule),
+            TEXTBOOK => self.step_with::<S, ROWS>(simd, chunk, TEXTBOOK),
+            TAIW => self.step_with::<S, ROWS>(simd, chunk, TAIW),
+            rule => self.step_with::<S, ROWS>(simd, chunk, rule),
         }
     }
 
     #[inline(always)]
-    fn fly_by<S: Simd, const ROWS: bool>(&self, simd: S, stretch: Stretch<T>, rule: Rule) -> u32 {
+    fn step_with<S: Simd, const ROWS: bool>(&self, simd: S, chunk: Chunk<T>, rule: Rule) -> u32 {
         let lanes = Vector::<T, S>::LEN;
-        let Stretch { positions, velocities, bests, first_particle, first_dimension } = stretch;
+        let Chunk { positions, velocities, bests, first_particle, first_dimension } = chunk;
         let (dimensions, width) = (self.layout.dimensions, if ROWS { 1 } else { lanes });
         let span = first_dimension..first_dimension + positions.len() / width;
-        let guide = match rule.guided {
+        let neighbourhood_best = match rule.local_best {
             true => {
-                &self.guide[first_particle / width * self.layout.stride + first_dimension..]
+                &self.neighbourhood_best
+                    [first_particle / width * self.layout.stride + first_dimension..]
                     [..positions.len()]
             }
-            false => &self.guide[span.clone()],
+            false => &self.neighbourhood_best[span.clone()],
         };
         let (lows, highs) = match rule.boundary {
-            Some(_) => (&self.walls[0][span.clone()], &self.walls[1][span]),
-            None => self.walls.into(),
+            Some(_) => (&self.bounds[0][span.clone()], &self.bounds[1][span]),
+            None => self.bounds.into(),
         };
 
         let (first_draw, lane_step) = match rule.per_dimension {
@@ -178,7 +180,7 @@ impl<'a, T: Real> Flight<'a, T> {
         };
         let mut cursor =
             self.stream.at(T::counters(simd, lane_step as u32)).ahead((2 * first_draw) as u32);
-        let mut pulls = self.pulls(cursor);
+        let mut accelerations = self.accelerations(cursor);
 
         let mut inside = Mask::<T, S>::splat(simd, true);
         let state = positions.chunks_exact_mut(lanes).zip(velocities.chunks_exact_mut(lanes));
@@ -188,7 +190,7 @@ impl<'a, T: Real> Flight<'a, T> {
             let x = Vector::<T, S>::from_slice(simd, position);
             let v = Vector::<T, S>::from_slice(simd, velocity);
             let p = Vector::<T, S>::from_slice(simd, best);
-            let g = along_dimensions(simd, ROWS || rule.guided, guide, index);
+            let g = along_dimensions(simd, ROWS || rule.local_best, neighbourhood_best, index);
             let (low, high) = match rule.boundary {
                 Some(_) => (
                     along_dimensions(simd, ROWS, lows, index),
@@ -197,7 +199,7 @@ impl<'a, T: Real> Flight<'a, T> {
                 None => (splat::<T, S>(simd, 0.0), splat::<T, S>(simd, 1.0)),
             };
             if rule.per_dimension {
-                pulls = self.pulls(cursor);
+                accelerations = self.accelerations(cursor);
                 cursor = cursor.ahead(if ROWS { 2 * lanes as u32 } else { 2 });
             }
 
@@ -205,14 +207,15 @@ impl<'a, T: Real> Flight<'a, T> {
                 true => self.adaptive_inertia(simd, p - x, g - p, high - low),
                 false => Vector::<T, S>::splat(simd, self.inertia),
             };
-            let mut v = inertia.mul_add(v, pulls[0].mul_add(p - x, pulls[1] * (g - x)));
+            let mut v =
+                inertia.mul_add(v, accelerations[0].mul_add(p - x, accelerations[1] * (g - x)));
             if rule.limited {
                 let limit = (high - low) * self.velocity_limit;
                 v = v.max_precise(-limit).min(limit);
             }
 
             let boundary = rule.boundary.unwrap_or(Boundary::Fly);
-            let (x, v) = meet_walls::<T, S>(boundary, x + v, v, p, [low, high]);
+            let (x, v) = apply_boundary::<T, S>(boundary, x + v, v, p, [low, high]);
             if rule.boundary == Some(Boundary::Fly) {
                 inside &= x.simd_ge(low) & x.simd_le(high);
             }
@@ -222,9 +225,9 @@ impl<'a, T: Real> Flight<'a, T> {
         if ROWS { u32::from(inside.all_true()) } else { inside.to_bitmask() as u32 }
     }
 
-    /// c1·r1 and c2·r2.
+    /// The random acceleration coefficients, c1·r1 and c2·r2.
     #[inline(always)]
-    fn pulls<S: Simd>(&self, cursor: Cursor<S>) -> [Vector<T, S>; 2] {
+    fn accelerations<S: Simd>(&self, cursor: Cursor<S>) -> [Vector<T, S>; 2] {
         let [r1, r2] = T::draw(cursor);
         [r1 * self.cognitive, r2 * self.social]
     }
@@ -244,27 +247,28 @@ impl<'a, T: Real> Flight<'a, T> {
     }
 }
 
-/// The position and velocity of a particle that would be at `flown`.
+/// Applies the boundary handling to a particle at `moved`, and returns its position and velocity.
 #[inline(always)]
-fn meet_walls<T: Real, S: Simd>(
+fn apply_boundary<T: Real, S: Simd>(
     boundary: Boundary,
-    flown: Vector<T, S>,
+    moved: Vector<T, S>,
     velocity: Vector<T, S>,
     best: Vector<T, S>,
     [low, high]: [Vector<T, S>; 2],
 ) -> (Vector<T, S>, Vector<T, S>) {
     if boundary == Boundary::Clip {
-        // NaN goes to the wall. x86's `max` does that in one instruction, where others need two.
+        // NaN goes to the lower bound. x86's `max` does that in one instruction; others need two.
         let raised = match cfg!(target_arch = "x86_64") {
-            true => flown.max(low),
-            false => flown.simd_gt(low).select(flown, low),
+            true => moved.max(low),
+            false => moved.simd_gt(low).select(moved, low),
         };
         let clipped = raised.min(high);
-        return (clipped, T::or_zero::<S>(clipped.simd_eq(flown), velocity));
+        return (clipped, T::or_zero::<S>(clipped.simd_eq(moved), velocity));
     }
-    // ω > 1, or its pole, overflows in the end: start again from the personal best.
-    let finite = flown.abs().simd_le(T::of(T::LARGEST_BOUND * 1e3));
-    let (x, v) = (finite.select(flown, best), T::or_zero::<S>(finite, velocity));
+    // With ω > 1, or at the pole of the adaptive ω, the position eventually overflows. It then
+    // restarts from the personal best.
+    let finite = moved.abs().simd_le(T::of(T::LARGEST_BOUND * 1e3));
+    let (x, v) = (finite.select(moved, best), T::or_zero::<S>(finite, velocity));
     if boundary == Boundary::Fly {
         return (x, v);
     }
