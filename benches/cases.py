@@ -1,63 +1,50 @@
 """Fresh registration cases from the real CTs, with poses and faults drawn from a seed."""
 
-import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
+from patients import FILES, PATIENT_OF, patient, poorer_scan, scan, spine_points
 from reference import camera_around
 from scenes import rigid
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from swarmfit import xray
+from swarmfit.xray.geometry import camera_axes, facing, millimetres_per_pixel
+from swarmfit.xray.sight import OutOfSightError, require_in_sight
 from swarmfit.xray.simulation import Rod, simulate_radiograph
 
-POSSIBLE = ("near", "far", "biplane", "oblique", "bone-bright", "focal", "distorted", "cropped")
-IMPOSSIBLE = ("flipped", "other-patient", "out-of-range")
-VERTEBRAE = {"chest": range(34, 41), "lumbar": range(28, 32)}
-BONES = [*range(25, 51), *range(69, 79), *range(91, 118)]
+POSSIBLE = ("near", "far", "biplane", "miscalibrated", "cropped")
+MISLEADING = ("flipped", "other-patient", "out-of-range", "wheeled", "second-foreign")
+_ALSO_CROPPED = ("flipped", "other-patient", "out-of-range")
+KINDS = POSSIBLE + MISLEADING
 
 
 @dataclass
 class Case:
+    """`pixels` are where each X-ray truly shows `points`; None if no pose is right."""
+
     name: str
     ct: xray.Volume
     views: list
-    true: xray.Camera
+    limits: dict
+    true: list
     points: np.ndarray
-    limits: dict = field(default_factory=dict)
+    pixels: list | None
 
     def error(self, found):
-        """Across the beam for one view, and in 3-D for several."""
-        error = xray.pose_error(self.true, found.cameras[0], self.points)
-        return error.across if len(self.views) == 1 else error.total
+        """The points' mean distance from their true places in the worst view, in mm at the patient."""
+        if self.pixels is None:
+            return np.inf
+        middle = self.points.mean(axis=0)
+        return max(
+            np.linalg.norm(camera.project(self.points) - pixels, axis=1).mean()
+            * millimetres_per_pixel(facing(true.matrix, middle), middle)
+            for camera, true, pixels in zip(found.cameras, self.true, self.pixels, strict=True)
+        )
 
 
-@functools.cache
-def scan(data, name):
-    folder = data / "ct" / name
-    return xray.read_volume(folder / "ct.nii.gz"), xray.read_labels(folder / "labels.nii.gz")
-
-
-@functools.cache
-def patient(data, name, breath):
-    """The scan on the day of surgery: no contrast agent, moved soft tissue, and more body."""
-    ct, labels = scan(data, name)
-    bone = np.isin(labels.values, BONES)
-    if name == "lumbar":  # only its vertebrae have labels
-        bone |= ct.values > 180
-    bone = ndimage.maximum_filter(bone, np.round(1.5 / ct.spacing).astype(int) * 2 + 1)
-    soft = np.where(bone, 40, ct.values.clip(-1000, 70)).astype(np.int16)
-    shift = np.round(np.array([breath, breath / 3, 0]) / ct.spacing).astype(int)
-    values = np.where(bone, ct.values, np.roll(soft, shift, (0, 1, 2)))
-    beyond = round(80 / ct.spacing[0])
-    world_from_index = ct.world_from_index.copy()
-    world_from_index[:3, 3] = ct.world_points([-beyond, 0, 0])
-    return xray.Volume(
-        np.pad(values, [(beyond, beyond), (0, 0), (0, 0)], "reflect"), world_from_index
-    )
-
-
-def radiograph(body, camera, target, rng):
+def radiograph(body, camera, target, rng, photons=(3.3, 4.3)):
+    """With screws, rods and wires. `photons` is a range of powers of ten."""
     rods = []
     for radius, length in [(3, 45)] * rng.integers(6) + [(4, 200), (0.5, 300)] * rng.integers(3):
         direction = Rotation.random(rng=rng).apply([0, 0, length / 2])
@@ -67,7 +54,7 @@ def radiograph(body, camera, target, rng):
         xray.render(body, camera, "cpu")[0],
         camera,
         rods,
-        photons=10 ** rng.uniform(3.3, 4.3),
+        photons=10 ** rng.uniform(*photons),
         scatter=rng.uniform(0.1, 0.6),
         gamma=rng.uniform(0.4, 1),
         opening=rng.uniform(0.85, 1.3),
@@ -75,66 +62,130 @@ def radiograph(body, camera, target, rng):
     )
 
 
-def pincushion(image, strength):
-    middle = (np.array(image.shape)[:, None, None] - 1) / 2
-    offsets = np.indices(image.shape) - middle
-    radius_squared = (offsets**2).sum(axis=0) / middle.max() ** 2
-    return ndimage.map_coordinates(
-        image, middle + offsets * (1 - strength * radius_squared), order=1
-    )
+def processed(image, rng):
+    """A third each are blurred, edge-enhanced and left alone. A third show bone bright."""
+    if rng.random() < 1 / 3:
+        image = -np.log(image + 10)
+    choice = rng.integers(3)
+    if choice == 0:
+        return ndimage.gaussian_filter(image, rng.uniform(0.7, 2.5))
+    if choice == 1:
+        detail = image - ndimage.gaussian_filter(image, rng.uniform(1, 5))
+        return image + rng.uniform(1, 5) * detail
+    return image
 
 
-def make_case(data, kind, seed):
-    rng = np.random.default_rng([seed, (POSSIBLE + IMPOSSIBLE).index(kind)])
-    name, other = ("chest", "lumbar") if seed % 2 else ("lumbar", "chest")
-    ct, labels = scan(data, name)
-    voxels = np.argwhere(labels.values == rng.choice(VERTEBRAE[name]))
-    points = labels.world_points(voxels[rng.choice(len(voxels), 24)])
-    target = points.mean(axis=0)
-    orbit = (
-        rng.uniform(0, 360) if kind == "oblique" else rng.choice([0, 180, 90]) + rng.normal(0, 8)
-    )
-    shape = [(384, 384), (448, 352), (512, 512)][rng.integers(3)]
-    geometry = {"shape": shape, "detector": rng.uniform(230, 320), "source": rng.uniform(600, 760)}
-    body = patient(data, other if kind == "other-patient" else name, (-8, 12)[seed // 2 % 2])
-    aim = target + rng.uniform(-20, 20, 3)
-    cameras = [
-        camera_around(
-            aim, (orbit + turn, *rng.normal(0, 12 if kind == "oblique" else 6, 2)), **geometry
+def pincushion(image, pixels, strength):
+    """The distorted image, and where it shows what lay at `pixels`."""
+    middle = (np.array(image.shape) - 1) / 2
+
+    def undistorted(offsets):
+        return offsets * (
+            1 - strength * (offsets**2).sum(axis=-1, keepdims=True) / middle.max() ** 2
         )
-        for turn in ([0, rng.uniform(60, 90)] if kind == "biplane" else [0])
-    ]
-    offset = body.center + np.array([0, 40, 0]) - target if kind == "other-patient" else np.zeros(3)
-    images = [
-        radiograph(body, c.moved(rigid([0, 0, 0], -offset, aim)), target + offset, rng)
-        for c in cameras
-    ]
 
-    degrees, millimetres, limits = 9, 18, {}
-    if kind == "far":
-        degrees, millimetres, limits = 20, 50, {"max_rotation": 30, "max_translation": 100}
-    elif kind == "cropped":
-        limits = {"max_rotation": 15, "max_translation": 30}
-        middle, half = voxels.mean(axis=0), np.array([28, 48, 48]) / ct.spacing
-        box = ct.cropped(
-            [slice(max(0, round(m - h)), round(m + h)) for m, h in zip(middle, half, strict=True)]
-        )
-        values = ((box.values.clip(-1000, 2000) + 1000) / 3000 * 255).astype(np.uint8)
-        ct = xray.Volume(values, box.world_from_index, hounsfield=False)
-    shift = rng.uniform(-millimetres, millimetres, 3)
+    grid = np.moveaxis(np.indices(image.shape), 0, -1) - middle
+    image = ndimage.map_coordinates(image, np.moveaxis(middle + undistorted(grid), -1, 0), order=1)
+    offsets = pixels - middle[::-1]
+    return image, pixels + offsets - undistorted(offsets)
+
+
+def _target(data, name, rng):
+    points = spine_points(data, name)
+    near = points[np.linalg.norm(points - rng.choice(points), axis=1) < 35]
+    return rng.choice(near, 24)
+
+
+def _one_vertebra(ct, target):
+    """An 8-bit box, 56 mm long."""
+    middle = np.linalg.solve(ct.world_from_index, [*target, 1])[:3]
+    half = np.abs(ct.world_from_index[:3, :3].T / ct.spacing[:, None]) @ [48, 48, 28] / ct.spacing
+    box = ct.cropped(
+        [slice(max(0, round(m - h)), round(m + h)) for m, h in zip(middle, half, strict=True)]
+    )
+    values = ((box.values.clip(-1000, 2000) + 1000) / 3000 * 255).astype(np.uint8)
+    return xray.Volume(values, box.world_from_index, hounsfield=False)
+
+
+def _guess_error(kind, is_small, ct, camera, rng):
+    """The limits, and a pose that lies up to 70% of the way to them, or else beyond one."""
+    degrees, millimetres = (30, 100) if kind == "far" else (15, 30) if is_small else (20, 50)
     if kind == "out-of-range":
-        shift[2], limits = rng.choice([-1, 1]) * rng.uniform(32, 60), {"max_translation": 20}
-    wrong = rigid(rng.uniform(-degrees, degrees, 3), shift, target)
-    starts = [camera.moved(wrong) for camera in cameras]
-    if kind == "bone-bright":
-        images = [-np.log(images[0] + 10)]
-    elif kind == "flipped":
+        millimetres = rng.choice([20, millimetres])
+    axes = camera_axes(facing(camera.matrix, ct.center))
+    turn = rng.uniform(-0.7, 0.7, 3) * degrees
+    shift = rng.uniform(-0.7, 0.7, 3) * millimetres
+    if kind == "out-of-range" and rng.random() < 0.75:
+        shift[1] = rng.choice([-1, 1]) * (millimetres + rng.uniform(3, 70))
+    elif kind == "out-of-range":
+        turn[rng.integers(3)] = rng.choice([-1, 1]) * (degrees + rng.uniform(3, 40))
+    limits = {"max_rotation": degrees, "max_translation": float(millimetres)}
+    return limits, rigid(turn @ axes, shift @ axes, ct.center)
+
+
+def _sees(camera, ct):
+    try:
+        require_in_sight(ct, facing(camera.matrix[None], ct.center), camera.shape)
+    except OutOfSightError:
+        return False
+    return True
+
+
+def is_cropped(kind, seed):
+    return kind == "cropped" or (kind in _ALSO_CROPPED and seed % 4 == 0)
+
+
+def make_case(data, name, kind, seed):
+    rng = np.random.default_rng([seed, KINDS.index(kind), list(FILES).index(name)])
+    ct = (poorer_scan if rng.random() < 0.4 else scan)(data, name)
+    points = _target(data, name, rng)
+    target = points.mean(axis=0)
+    if is_cropped(kind, seed):
+        ct = _one_vertebra(ct, target)
+
+    orbit = rng.choice([0, 180, 90, 270, rng.uniform(0, 360), rng.uniform(0, 360)])
+    turns = [0, rng.uniform(50, 90)] if kind in ("biplane", "wheeled", "second-foreign") else [0]
+    aim = target + rng.uniform(-20, 20, 3)
+    true = [
+        camera_around(
+            aim,
+            np.add([orbit + turn, 0, 0], rng.normal(0, 8, 3)),
+            shape=[(384, 384), (416, 336), (320, 416), (512, 512)][rng.integers(4)],
+            detector=rng.uniform(170, 430),
+            source=rng.uniform(600, 800),
+        )
+        for turn in turns
+    ]
+    images = []
+    for index, camera in enumerate(true):
+        shown, seen = name, target
+        if kind == "other-patient" or (kind == "second-foreign" and index):
+            others = [other for other in FILES if PATIENT_OF[other] != PATIENT_OF[name]]
+            shown = others[seed % len(others)]
+            seen = _target(data, shown, rng).mean(axis=0)
+        body = patient(data, shown, -8 if list(FILES).index(shown) % 2 else 12)
+        moved = camera.moved(rigid([0, 0, 0], target - seen))
+        images.append(processed(radiograph(body, moved, seen, rng, photons=(2.7, 4.5)), rng))
+    pixels = [camera.project(points) for camera in true]
+
+    given = list(true)
+    if kind == "flipped":
         images = [images[0][:, ::-1]]
-    elif kind == "distorted":
-        images = [pincushion(images[0], 0.015)]
-    elif kind == "focal":
-        centre = (np.array(shape[::-1]) - 1) / 2
-        zoom = np.r_[np.c_[1.02 * np.eye(2), -0.02 * centre], [[0, 0, 1]]]
-        starts = [xray.Camera.from_matrix(zoom @ starts[0].matrix, shape)]
-    views = [xray.View(image, start) for image, start in zip(images, starts, strict=True)]
-    return Case(f"{name}-{kind}-{seed}", ct, views, cameras[0], points, limits)
+    elif kind == "miscalibrated":
+        images[0], pixels[0] = pincushion(images[0], pixels[0], rng.uniform(0, 0.015))
+        zoom, centre = rng.uniform(0.98, 1.02), (np.array(true[0].shape[::-1]) - 1) / 2
+        zoomed = np.r_[np.c_[zoom * np.eye(2), (1 - zoom) * centre], [[0, 0, 1]]] @ true[0].matrix
+        given = [xray.Camera.from_matrix(zoomed, true[0].shape)]
+    elif kind == "wheeled":
+        size = np.exp(rng.uniform(np.log(2), np.log(40)))
+        shift = Rotation.random(rng=rng).apply([0, 0, size])
+        given[1] = true[1].moved(rigid(rng.normal(0, size / 8, 3), shift, target))
+    guesses = []
+    while not guesses or not all(_sees(guess, ct) for guess in guesses):
+        limits, world_from_ct = _guess_error(kind, is_cropped(kind, seed), ct, true[0], rng)
+        guesses = [camera.moved(np.linalg.inv(world_from_ct)) for camera in given]
+    views = [xray.View(*pair) for pair in zip(images, guesses, strict=True)]
+    has_answer = kind not in ("flipped", "other-patient", "second-foreign")
+    return Case(
+        f"{name}-{kind}-{seed}", ct, views, limits, true, points, pixels if has_answer else None
+    )

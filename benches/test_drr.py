@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from reference import camera_around, ray_march, relative_rms
 from swarmfit import xray
-from swarmfit.xray.renderers import resolve_device
+from swarmfit.xray.renderers.adapters import adapters
 
 COUNT = 36
 DIRECTIONS = [
@@ -48,6 +48,15 @@ class TestOrbit:
         cameras = orbit(chest)
         benchmark(lambda: [xray.render(chest, camera, "cpu") for camera in cameras])
 
+    def test_swarmfit_tilted(self, benchmark, chest):
+        tilts = np.random.default_rng(0).uniform(-8, 8, (COUNT, 2))
+        cameras = [
+            camera_around(chest.center, (angle, *tilt), (256, 256))
+            for angle, tilt in zip(np.linspace(0, 35, COUNT), tilts, strict=True)
+        ]
+        images = benchmark(xray.render, chest, cameras, "cpu")
+        print(f"\ntilted: {error_of(images, chest, cameras, [0, 18, 35]):.3%} RMS")
+
     def test_itk_siddon(self, benchmark, chest):
         render = drr_peers.itk_siddon(chest)
         images = benchmark.pedantic(lambda: [render(angle) for angle in range(COUNT)], rounds=2)
@@ -80,7 +89,7 @@ CHECKED = (0, 500, 999)
 
 @pytest.fixture(scope="module")
 def cameras(chest):
-    if resolve_device("auto") != "gpu":
+    if all(adapter.info["adapter_type"] == "CPU" for adapter in adapters()):
         pytest.skip("there is no hardware GPU")
     return orbit(chest, 1000, 200)
 

@@ -1,47 +1,56 @@
-"""Registration on fresh cases: accuracy, verdicts, time and memory.
+"""Registration on fresh cases: accuracy, verdicts, memory, and time in DRRs of ITK's Siddon caster.
 
-`SWARMFIT_SEEDS=100:112` picks other cases.
+`SWARMFIT_SEEDS=2020:2023` picks other cases.
 """
 
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import drr_peers
 import numpy as np
 import pytest
-from cases import IMPOSSIBLE, POSSIBLE, make_case, patient, radiograph, scan
+from cases import KINDS, POSSIBLE, make_case, radiograph
+from patients import FILES, labels_of, patient, scan
 from reference import camera_around
 from scenes import rigid, shoot_bent, write_volume
 from swarmfit import xray
 
-SEEDS = range(*map(int, os.environ.get("SWARMFIT_SEEDS", "100:112").split(":")))
+SEEDS = range(*map(int, os.environ.get("SWARMFIT_SEEDS", "2020:2023").split(":")))
 
 
-@pytest.mark.parametrize("kind", POSSIBLE + IMPOSSIBLE)
-def test_fresh_cases(data, kind):
+@pytest.fixture(scope="module")
+def itk_seconds(chest):
+    render, seconds = drr_peers.itk_siddon(chest), []
+    for angle in range(0, 36, 3):
+        began = time.perf_counter()
+        render(angle)
+        seconds.append(time.perf_counter() - began)
+    return np.median(seconds)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fresh_cases(data, itk_seconds, kind):
     rows = []
-    for seed in SEEDS:
-        case = make_case(data, kind, seed)
-        found = xray.register(case.ct, case.views, rng=seed, **case.limits)
-        total = xray.pose_error(case.true, found.cameras[0], case.points).total
-        error = np.inf if kind in IMPOSSIBLE else case.error(found)
-        rows.append(
-            (error, found.verdict == "confident", found.verdict == "failed", total, found.seconds)
-        )
-    errors, confident, failed, totals, seconds = np.transpose(rows)
+    for case in (make_case(data, name, kind, seed) for name in FILES for seed in SEEDS):
+        found = xray.register(case.ct, case.views, rng=0, **case.limits)
+        rows.append((case.error(found), found.verdict == "confident", found.seconds))
+    errors, confident, seconds = np.transpose(rows)
     print(
         f"\n{kind:14} right {(errors < 1).sum():2}/{len(rows)}, of them confident {confident[errors < 1].sum():2.0f};"
-        f" wrong but confident {confident[errors > 2].sum():.0f}; failed {failed.sum():2.0f};"
-        f" median mTRE {np.median(totals):5.2f} mm, {np.median(seconds):.2f} s"
+        f" wrong but confident {confident[errors > 2].sum():.0f};"
+        f" median {np.median(seconds):.2f} s, or {np.median(seconds) / itk_seconds:.1f} ITK DRRs"
     )
     assert not confident[errors > 2].any()
+    assert kind not in POSSIBLE or confident[errors < 1].sum() > len(rows) / 2
 
 
 @pytest.mark.parametrize("turn", [10, 80])
 @pytest.mark.parametrize("name", ["chest", "lumbar"])
 def test_tracking(data, name, turn):
-    (ct, labels), rng = scan(data, name), np.random.default_rng(0)
+    ct, labels, rng = scan(data, name), labels_of(data, name), np.random.default_rng(0)
     points = labels.points(37 if name == "chest" else 29)[::50]
     middle = points.mean(axis=0)
     start = camera_around(middle, (turn, 0, 0), (384, 384), 300)
@@ -74,7 +83,7 @@ def test_tracking(data, name, turn):
 @pytest.mark.parametrize(("degrees", "axis"), [(5, (0, 1, 0)), (-5, (0, 1, 0)), (5, (1, 0, 0))])
 @pytest.mark.parametrize(("name", "chain"), [("lumbar", range(27, 32)), ("chest", range(33, 38))])
 def test_bent_spine(data, name, chain, degrees, axis):
-    ct, labels = scan(data, name)
+    ct, labels = scan(data, name), labels_of(data, name)
     views, true = shoot_bent(ct, labels, chain, degrees, axis)
     found = xray.register_bones(ct, labels, views, labels=chain, rng=0)
     errors = {
@@ -101,7 +110,7 @@ sys.exit(peak > 2 or found.verdict != "confident")
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's peak memory")
 def test_a_512_512_600_ct_with_a_1536_xray(data, tmp_path):
-    chest, labels = scan(data, "chest")
+    chest, labels = scan(data, "chest"), labels_of(data, "chest")
     planes = np.linspace(0, 132, 600)
     values = np.array(
         [

@@ -13,8 +13,9 @@ from swarmfit.analysis.compare import as_problem
 from swarmfit.optimize.plan import Plan
 from swarmfit.tuning import Race, Training
 from swarmfit.tuning.recipes import REFINED_RANGE
+from swarmfit.xray.registration import schedule
 
-CAPTURE = {"particles": 80, "maxiter": 12}
+GLOBAL_SWARM = {"particles": 60, "maxiter": 10}
 
 
 @pytest.mark.parametrize("name", ["rosenbrock", "griewank", "rastrigin"])
@@ -75,18 +76,20 @@ def test_tuning_on_registration(data):
     """How `register`'s strategy is chosen: tuned on four cases, and compared on eight others."""
 
     def problem(seed):
-        case = make_case(data, "near" if seed // 2 % 2 else "far", seed)
+        case = make_case(
+            data, "chest" if seed % 2 else "lumbar", "near" if seed // 2 % 2 else "far", seed
+        )
         objective = xray.PoseObjective(
             case.ct, case.views, resolution=32, device="cpu", **case.limits
         )
         return sf.Problem(objective, objective.bounds)
 
-    strategies = [sf.Strategy.taiw()]
+    strategies = [sf.Strategy.taiw(), schedule.STRATEGY]
     for each in map(problem, range(200, 204)):
-        tuned = sf.tune(each.fun, each.bounds, recipe=Race(2000), runs=100, rng=0, **CAPTURE)
+        tuned = sf.tune(each.fun, each.bounds, recipe=Race(2000), runs=100, rng=0, **GLOBAL_SWARM)
         print(f"\n({tuned.alpha:.3f}, {tuned.beta:.4f}): {tuned.message}")
         strategies.append(tuned.strategy)
-    found = sf.compare(map(problem, range(204, 212)), strategies, runs=100, rng=0, **CAPTURE)
+    found = sf.compare(map(problem, range(204, 212)), strategies, runs=100, rng=0, **GLOBAL_SWARM)
     rows = [
         {
             "strategy": name,

@@ -198,3 +198,46 @@ def test_missing_tags_of_real_files_are_listed_and_can_be_given(data, name, miss
     assert (
         xray.read_dicom_camera(path, (0, 0, 0), **missing).shape == xray.read_radiograph(path).shape
     )
+
+
+@pytest.mark.parametrize(
+    ("view", "side"),
+    [("ap", (0, -1, 0)), ("pa", (0, 1, 0)), ("lateral", (-1, 0, 0)), ("right-lateral", (1, 0, 0))],
+)
+def test_each_named_view_has_its_source_on_the_documented_side(view, side):
+    assert xray.Camera.aimed(view, (0, 0, 0), (64, 64), 1).source == pytest.approx(
+        np.multiply(side, 700), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("views", [2, 3])
+def test_points_are_triangulated_whatever_the_matrices_scales(views):
+    points = np.random.default_rng(0).uniform(-80, 80, (9, 3))
+    cameras = [
+        xray.Camera.from_c_arm((5, 0, 9), (300, 200), 0.7, primary=40 * n, secondary=n)
+        for n in range(views)
+    ]
+    pixels = np.array([camera.project(points) for camera in cameras])
+    scaled = [
+        xray.Camera.from_matrix(c.matrix * (-1e3) ** n, c.shape) for n, c in enumerate(cameras)
+    ]
+    assert xray.triangulate(scaled, pixels) == pytest.approx(points)
+    assert xray.triangulate(cameras, pixels[:, 0]) == pytest.approx(points[0])
+    assert xray.triangulate(scaled, pixels + 0.5) == pytest.approx(
+        xray.triangulate(cameras, pixels + 0.5)
+    )
+
+
+def test_what_cannot_be_triangulated_is_refused():
+    ap, pa, side = (
+        xray.Camera.aimed(view, (0, 0, 0), (65, 65), 1) for view in ("ap", "pa", "lateral")
+    )
+    for cameras, pixels, message in [
+        ([ap], [[32, 32]], "two or more"),
+        ([ap, side], [[32, 32]], "shape"),
+        ([ap, side], [[32, 32], [np.nan, 0]], "NaN"),
+        ([ap, pa], [[32, 32], [32, 32]], "depth"),
+        ([ap, ap], [[0, 0], [60, 60]], "depth"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            xray.triangulate(cameras, pixels)

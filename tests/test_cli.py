@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def test_the_demo_registers_and_draws(swarmfit):
         < 10
         < json.loads(out)["error_before"]["across"]
     )
-    assert "poses" in err
+    assert "round 1" in err
     assert np.asarray(Image.open("swarmfit-demo.png")).std() > 20
 
 
@@ -123,6 +124,65 @@ def test_a_multi_frame_dicom_is_tracked_by_its_own_tags(swarmfit):
         shot.error(frame).across < 0.3
         for shot, frame in zip(shots, xray.load_json("a.json"), strict=True)
     )
+
+
+def test_the_shift_is_that_of_the_center_wherever_the_cts_origin_lies(swarmfit, inputs, spine):
+    far = rigid([0, 0, 0], [300, -200, 900])
+    shot = shoot(rotation=(2, -1, 2), shift=(4, -3, 6))
+    write_volume("far.nii", xray.Volume(spine.values, far @ spine.world_from_index))
+    Image.fromarray(shot.image.astype(np.uint16)).save("a.png")
+    np.savetxt("a.txt", shot.start.moved(np.linalg.inv(far)).matrix)
+    out = swarmfit(f"register far.nii a.png -c a.txt {FAST}")[1]
+    shift = re.search(r"shift \((.*?)\) mm", out)[1].split(",")
+    wanted = rigid((2, -1, 2), (4, -3, 6))[:3] @ [*spine.center, 1] - spine.center
+    assert np.array(shift, float) == pytest.approx(wanted, abs=0.6)
+
+
+def test_a_treatment_image_needs_its_isocenter_and_reports_that_ones_shift(swarmfit, spine):
+    tags = {
+        "Modality": "RTIMAGE",
+        "GantryAngle": 0,
+        "RadiationMachineSAD": 1000,
+        "RTImageSID": 1500,
+        "ImagePlanePixelSpacing": [1, 1],
+        "PatientPosition": "HFS",
+    }
+    isocenter = np.array([0, 20, 36.0])
+    planned = xray.read_dicom_camera(write_dicom("a.dcm", np.zeros((300, 300)), **tags), isocenter)
+    true = planned.moved(rigid([3, 2, -3], [4, -3, 6], isocenter))
+    write_dicom("a.dcm", xray.simulate_radiograph(xray.render(spine, true)[0], true, rng=0), **tags)
+    status, _, err = swarmfit("register @ct.nii a.dcm")
+    assert (status, "lacks IsocenterPosition" in err) == (1, True)
+    found = json.loads(
+        swarmfit(f"register @ct.nii a.dcm --tag IsocenterPosition=0,20,36 --json {FAST}")[1]
+    )
+    assert found["center"] == isocenter.tolist()
+    assert found["center_shift"][::2] == pytest.approx([4, 6], abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ([1, 2, 3], [1, 3], "has 3 frames and b has 2"),
+        ([1, 2, 4], [1, 3, 4], "numbered differently"),
+        ([2, 3], [1, 2], "numbered differently"),
+        ([1, 2, 4], [101, 103, 104], "numbered differently"),
+        ([1, 2], [101, 102], None),
+        ([1000, 1033, 1067], [1016, 1050, 1083], None),
+    ],
+)
+def test_two_folders_must_hold_the_same_frames(swarmfit, inputs, tmp_path, first, second, message):
+    for folder, view, numbers in (("a", "front", first), ("b", "side", second)):
+        (tmp_path / folder).mkdir()
+        for number in numbers:
+            (tmp_path / folder / f"cam{ord(folder)}_{number}.png").write_bytes(
+                (inputs / f"{view}.png").read_bytes()
+            )
+    status, out, err = swarmfit(f"register @ct.nii a b -c @front.txt -c @side.txt {FAST}")
+    if message:
+        assert (status, out, message in err) == (1, "", True)
+    else:
+        assert (status, out.count("confident")) == (0, len(first))
 
 
 def test_an_unreadable_frame_of_a_folder_is_flagged_and_the_rest_go_on(swarmfit, inputs, tmp_path):

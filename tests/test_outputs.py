@@ -28,9 +28,36 @@ def test_json_comes_back_whole(tmp_path, found, wrap):
     assert as_document(xray.load_json(tmp_path / "a.json")) == as_document(wrap(found))
 
 
-def test_a_stored_result_of_version_1_opens():
-    path = Path(__file__).parent / "stored/registration-1.json"
-    assert json.loads(json.dumps(as_document(xray.load_json(path)))) == json.loads(path.read_text())
+def stored(version):
+    path = Path(__file__).parent / f"stored/registration-{version}.json"
+    return json.loads(json.dumps(as_document(xray.load_json(path)))), json.loads(path.read_text())
+
+
+def test_a_stored_result_of_version_1_opens_whole():
+    opened, written = stored(1)
+    assert opened | written == opened | {"version": 1}
+    own = {key: written[key] for key in ("verdict", "reason", "score")}
+    assert opened["views"] == [own | {"polarity": written["polarities"][0]}]
+    assert opened["center_shift"] == [row[3] for row in written["world_from_ct"][:3]]
+
+
+@pytest.mark.parametrize("key", ["frames", "bones"])
+def test_version_1_had_no_score_for_each_of_several_views(tmp_path, key):
+    one = stored(1)[1]
+    stamp = {name: one.pop(name) for name in ("format", "version")}
+    pair = one | {"cameras": 2 * one["cameras"], "polarities": ["bone-dark", "bone-bright"]}
+    (tmp_path / "a.json").write_text(
+        json.dumps(stamp | {key: [pair] if key == "frames" else {"0": pair}})
+    )
+    found = xray.load_json(tmp_path / "a.json")[0]
+    assert found.polarities == ("bone-dark", "bone-bright")
+    assert [view.score for view in found.views] == [None, None]
+
+
+def test_a_stored_result_of_version_2_opens_whole():
+    opened, written = stored(2)
+    assert opened.pop("center_shift") == pytest.approx(written.pop("center_shift"))
+    assert opened == written
 
 
 def test_the_itk_transform_moves_the_ct_to_its_place(tmp_path, found):
@@ -51,9 +78,14 @@ def test_csv_holds_each_frames_pose_and_verdict(tmp_path, found):
     rotation = Rotation.from_rotvec(
         [float(first[axis]) for axis in ("rx", "ry", "rz")], degrees=True
     )
-    assert np.c_[
-        rotation.as_matrix(), [float(first[axis]) for axis in ("tx", "ty", "tz")]
-    ] == pytest.approx(found.world_from_ct[:3])
+    center, shift = (
+        np.array([float(first[f"{name}_{axis}"]) for axis in "xyz"])
+        for name in ("center", "center_shift")
+    )
+    assert center == pytest.approx(phantom()[0].center)
+    assert np.c_[rotation.as_matrix(), center + shift - rotation.apply(center)] == pytest.approx(
+        found.world_from_ct[:3]
+    )
     assert (second["frame"], second["verdict"]) == ("1", "failed")
 
 

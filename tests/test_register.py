@@ -1,4 +1,3 @@
-import json
 from typing import get_args
 
 import numpy as np
@@ -270,23 +269,18 @@ def test_two_views_place_each_vertebra_of_a_bent_spine(scan, axis, request):
         ("awkward", "lumbar-flipped-0"),
     ],
 )
-def test_cases_on_real_data(data, file, name):
-    case = next(
-        case
-        for case in json.loads((data / f"cases/{file}.json").read_text())
-        if case["name"] == name
-    )
-    views = [
-        xray.View(
-            xray.read_radiograph(data / "cases" / view["image"]),
-            xray.Camera.from_matrix(view["start"], view["shape"]),
-        )
-        for view in case["views"]
-    ]
-    found = register(
-        xray.read_volume(data / case["volume"], case["hounsfield"]), views, **case.get("limits", {})
-    )
-    assert found.verdict == ("failed" if case.get("impossible") else "confident")
-    if not case.get("impossible"):
-        true = xray.Camera.from_matrix(case["views"][0]["true"], case["views"][0]["shape"])
-        assert xray.pose_error(true, found.cameras[0], case["points"]).across < 0.5
+def test_cases_on_real_data(shared_case, file, name):
+    case = shared_case(file, name)
+    found = register(case.ct, case.views, **case.limits)
+    assert found.verdict == ("failed" if case.is_impossible else "confident")
+    if not case.is_impossible:
+        assert xray.pose_error(case.true, found.cameras[0], case.points).across < 0.5
+
+
+@pytest.mark.parametrize("name", ["sagittal-lateral-0", "coronal-ap-1", "coronal-both-0"])
+def test_real_edge_enhanced_scouts_are_placed_with_confidence(shared_case, name):
+    case = shared_case("real", f"scout-{name}")
+    found = register(case.ct, case.views)
+    assert found.verdict == "confident", found.reason
+    for camera, pixels in zip(found.cameras, case.pixels, strict=True):
+        assert np.linalg.norm(camera.project(case.points) - pixels, axis=1).mean() < 1

@@ -125,11 +125,15 @@ def test_a_camera_that_misses_is_an_error(aim):
         xray.render(blobs(), cameras)
 
 
-def test_auto_never_takes_a_software_adapter(gpu):
-    from swarmfit.xray.renderers.adapters import adapters
-
-    only_software = all(adapter.info["adapter_type"] == "CPU" for adapter in adapters())
-    assert resolve_device("auto") == ("cpu" if only_software else "gpu")
+def test_auto_takes_the_cpu_without_looking_for_a_gpu(python):
+    code = """
+import sys, scenes
+from swarmfit import xray
+xray.register(scenes.phantom()[0], scenes.shoot().view, rng=0)
+print("wgpu" in sys.modules)
+"""
+    assert resolve_device("auto") == "cpu"
+    assert python(code) == "False"
 
 
 def test_arrays_need_no_extra_and_files_name_it(python):

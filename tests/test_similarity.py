@@ -94,11 +94,13 @@ def test_the_shaders_score_as_the_plain_formulas_and_the_cpu_do(metric, spine, g
     images = on_gpu.render(matrices, SHAPE)
     fixed = make_fixed(images[0])
     target = make_target(fixed, metric, FLOOR, EMPHASIS)
-    scores = on_gpu.score(matrices, target)
+    scores = on_gpu.score(matrices[None], [target])[0]
     assert scores == pytest.approx(
         [plain_score(metric, fixed, image) for image in images], abs=2e-4
     )
-    assert scores == pytest.approx(Renderer(grid, "cpu").score(matrices, target), abs=0.05, rel=0.1)
+    assert scores == pytest.approx(
+        Renderer(grid, "cpu").score(matrices[None], [target])[0], abs=0.05, rel=0.1
+    )
     assert scores.argmax() == 0
 
 
@@ -109,5 +111,38 @@ def test_a_backdrop_is_added_to_each_drr(spine, device):
     )
     moving, still = renderer.render(matrices, SHAPE)
     target = make_target(make_fixed(moving + still), "gradient-correlation")
-    assert renderer.score(matrices[:1], replace(target, backdrop=still)) > 0.9
-    assert renderer.score(matrices[:1], target) < 0.8
+    assert renderer.score(matrices[None, :1], [replace(target, backdrop=still)]) > 0.9
+    assert renderer.score(matrices[None, :1], [target]) < 0.8
+
+
+def test_several_targets_score_as_each_does_alone(spine, device, monkeypatch):
+    monkeypatch.setattr("swarmfit.xray.renderers.gpu._MAX_CAMERAS", 2)
+    renderer = Renderer(spine.attenuation((2, 2, 2)), device)
+    turns = [[0, 3, 6, 9, 12], [80, 85, 90, 95, 100]]
+    matrices = np.array(
+        [[camera_around((0, 20, 0), (t, 0, 0), SHAPE, 250).matrix for t in row] for row in turns]
+    )
+    images = renderer.render(matrices[:, 1], SHAPE)
+    targets = [
+        make_target(make_fixed(image), metric)
+        for image, metric in zip(images, get_args(Metric), strict=False)
+    ]
+    alone = [
+        renderer.score(each[None], [target])[0]
+        for each, target in zip(matrices, targets, strict=True)
+    ]
+    assert np.array_equal(renderer.score(matrices, targets), alone)
+
+
+@pytest.mark.parametrize("metric", get_args(Metric))
+@pytest.mark.parametrize("aim", [(0, 20, 0), (130, 20, 0), (-60, 20, 150)])
+def test_skipping_patches_beside_a_small_volume_changes_no_score(spine, metric, aim):
+    renderer = Renderer(
+        spine.attenuation((2, 2, 2)).cropped(np.s_[35:55, 30:60, 35:65]).reduced(), "cpu"
+    )
+    matrix = camera_around(aim, (10, 5, 20), SHAPE, 500).matrix[None]
+    drr = renderer.render(matrix, SHAPE, coarse=True)[0]
+    fixed = make_fixed(drr + np.random.default_rng(0).normal(0, 0.02, SHAPE))
+    score = renderer.score(matrix[None], [make_target(fixed, metric, FLOOR, EMPHASIS)])
+    assert 0 < (drr > 0).mean() < 0.2
+    assert score[0, 0] == pytest.approx(plain_score(metric, fixed, drr), abs=1e-4)

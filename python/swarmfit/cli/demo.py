@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from swarmfit import xray
-from swarmfit.cli.terminal import AsJson, print_json, showing_progress
+from swarmfit.cli.terminal import AsJson, print_json, showing_ticks
 from swarmfit.xray.example import example_case
 from swarmfit.xray.renderers import Device
 
@@ -24,7 +24,7 @@ def demo(
     """
     generator = np.random.default_rng(rng)
     ct, view, true, points = example_case(generator)
-    with showing_progress() as progress:
+    with showing_ticks() as progress:
         found = xray.register(ct, view, device=device, rng=generator, progress=progress)
     xray.save_overlay(output, ct, view, found)
 

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 import swarmfit as sf
 from swarmfit._arrays import Floats
+from swarmfit._defaults import SOURCE_TO_DETECTOR, SOURCE_TO_ISOCENTER
 
 if TYPE_CHECKING:
     from swarmfit import xray
@@ -60,8 +61,8 @@ class CameraOptions:
 
     camera: Annotated[list[str] | None, Parameter(name=("--camera", "-c"))] = None
     pixel_spacing: str | None = None
-    source_to_detector: float = 1020.0
-    source_to_isocenter: float = 700.0
+    source_to_detector: float = SOURCE_TO_DETECTOR
+    source_to_isocenter: float = SOURCE_TO_ISOCENTER
     aim_at: int | None = None
     tag: list[str] | None = None
 
@@ -74,6 +75,18 @@ class CameraOptions:
     def target(self, volume: "xray.Volume", scan: ScanOptions) -> Floats:
         return volume.center if self.aim_at is None else scan.labels.center_of(self.aim_at)
 
+    def isocenter(self, text: str, target: Floats, image: Path) -> Floats | None:
+        """The point of the CT that the user or a treatment image has put on the central ray."""
+        from swarmfit.xray.files.dicom_camera import treatment_isocenter
+
+        if self.aim_at is not None:
+            return target
+        return treatment_isocenter(image, self._tags) if text.lower() == "dicom" else None
+
+    @property
+    def _tags(self) -> dict[str, Any]:
+        return dict(map(_as_tag, self.tag or ()))
+
     def make(
         self,
         text: str,
@@ -83,14 +96,14 @@ class CameraOptions:
         frame: int = 0,
     ) -> "xray.Camera":
         from swarmfit.xray.camera import STANDARD_VIEWS
-        from swarmfit.xray.files.dicom_camera import gives_isocenter
+        from swarmfit.xray.files.dicom_camera import is_treatment_image
 
         kind, _, numbers = text.lower().partition(":")
         if kind == "dicom" and image is not None:
-            tags = dict(map(_as_tag, self.tag or ()))
-            is_placed = self.aim_at is None and gives_isocenter(image, tags)
+            # A treatment is set up at its isocentre, so the CT's centre must not stand in for it.
+            is_placed = self.aim_at is None and is_treatment_image(image, self._tags)
             return sf.xray.read_dicom_camera(
-                image, None if is_placed else target, frame=frame, **tags
+                image, None if is_placed else target, frame=frame, **self._tags
             )
         if kind not in (*STANDARD_VIEWS, "c-arm", "emitter"):
             return sf.xray.read_camera(text, shape)

@@ -1,19 +1,22 @@
 import itertools
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cyclopts import Parameter
+from scipy.spatial.transform import Rotation
 
 from swarmfit import xray
 from swarmfit._arrays import Floats
+from swarmfit._defaults import MAX_ROTATION, MAX_TRANSLATION, METRIC, STRATEGY
 from swarmfit.cli.options import CameraOptions, ScanOptions
-from swarmfit.cli.terminal import AsJson, Flag, Output, print_json, showing_progress
+from swarmfit.cli.terminal import AsJson, Flag, Output, print_json, showing_ticks
 from swarmfit.xray.files.radiographs import frame_files
 from swarmfit.xray.files.results import Results, as_document, keyed
+from swarmfit.xray.files.sequences import require_same_frames
 from swarmfit.xray.renderers import Device
 from swarmfit.xray.similarity import Metric
 
@@ -52,10 +55,10 @@ def register(
     mask: list[Path] | None = None,
     bone: list[int] | None = None,
     frame: int | None = None,
-    max_rotation: float = 20,
-    max_translation: float = 50,
-    metric: Metric = "gradient-correlation",
-    strategy: str | None = None,
+    max_rotation: float = MAX_ROTATION,
+    max_translation: float = MAX_TRANSLATION,
+    metric: Metric = METRIC,
+    strategy: str = STRATEGY,
     flat: Flag = False,
     device: Device = "auto",
     rng: int | None = None,
@@ -72,10 +75,10 @@ def register(
         max_rotation: About each axis of the first camera, in degrees.
         max_translation: Along each, in mm.
         metric: The score to maximize.
-        strategy: The swarms': a name, taiw:ALPHA,BETA, or a .json file. By default auto, which is tuned
-            on registration; with --bone, taiw.
+        strategy: How the swarms move: a name, taiw:ALPHA,BETA, or a .json file. auto is the one that the
+            search was tuned with.
         flat: Search as the TAIW paper does: 1,000 particles for 100 iterations, on one level.
-        device: Where to render.
+        device: Where the swarms are scored. auto is the CPU.
         rng: A seed.
     """
     cameras, scan, outputs = cameras or CameraOptions(), scan or ScanOptions(), outputs or Outputs()
@@ -86,6 +89,7 @@ def register(
     if outputs.projected and not outputs.points:
         raise ValueError("--projected needs --points")
     names, points = xray.read_points(outputs.points) if outputs.points else (None, None)
+    require_same_frames(xrays)
     volume = scan.read(ct)
     target = cameras.target(volume, scan)
     frames = _together(
@@ -102,17 +106,16 @@ def register(
         raise ValueError("--bone and --flat cannot be combined")
 
     found: Results
-    with showing_progress() as progress:
+    with showing_ticks() as progress:
         settings: dict[str, Any] = {
             "max_rotation": max_rotation,
             "max_translation": max_translation,
             "metric": metric,
+            "strategy": strategy,
             "device": device,
             "rng": rng,
             "progress": progress,
         }
-        if strategy:
-            settings["strategy"] = strategy
         if len(ahead) > 1:
             found = xray.track(volume, itertools.chain(ahead, frames), **settings)
         elif bone:
@@ -122,6 +125,8 @@ def register(
                 volume, ahead[0], search=xray.Flat() if flat else None, **settings
             )
 
+    if not bone and (isocenter := cameras.isocenter(texts[0], target, xrays[0])) is not None:
+        found = _about(isocenter, found)
     if as_json:
         print_json(as_document(found))
     else:
@@ -151,39 +156,44 @@ def _views(
 
 
 def _together(sequences: list[Iterator[xray.View]]) -> Iterator[tuple[xray.View, ...]]:
-    for index, views in enumerate(itertools.zip_longest(*sequences)):
-        if None in views and index == 1:
-            raise ValueError("some of the X-rays are sequences and some are not")
+    for views in itertools.zip_longest(*sequences):
         if None in views:
-            print(
-                f"swarmfit: stopping after {index} frames, where the shortest sequence ends",
-                file=sys.stderr,
-            )
-            return
+            raise ValueError("some of the X-rays are sequences and some are not")
         yield views
+
+
+def _about(center: Floats, found: Any) -> Results:
+    if isinstance(found, xray.Registration):
+        return replace(found, center=center)
+    return [replace(frame, center=center) for frame in found]
 
 
 def _print(found: Results) -> None:
     if not isinstance(found, xray.Registration):
         key, results = keyed(found)
         for index, result in results.items():
+            doubt = "" if result.verdict == xray.Verdict.CONFIDENT else f". {result.reason}"
             print(
-                f"{key} {index}: {result.verdict}, score {result.score:.3f}, {result.seconds:.2f} s"
+                f"{key} {index}: {result.verdict}, score {result.score:.3f}, {result.seconds:.2f} s{doubt}"
             )
         return
     spread = found.uncertainty
     print(f"{found.verdict}: {found.reason}")
-    print(f"score {found.score:.3f}, in {found.seconds:.2f} s; {', '.join(found.polarities)}")
+    print(f"score {found.score:.3f}, in {found.seconds:.2f} s")
+    for number, view in enumerate(found.views, 1):
+        print(f"view {number}: {view.verdict}, score {view.score:.3f}, {view.polarity}")
+    turn = Rotation.from_matrix(found.world_from_ct[:3, :3]).as_rotvec(degrees=True)
+    print(f"center {_triple(found.center)} mm: shift {_triple(found.center_shift)} mm (LPS)")
+    print(f"rotation vector about the center {_triple(turn)} degrees")
     print(
         f"uncertainty {np.hypot(spread.right, spread.down):.2f} mm across the beam, {spread.depth:.2f} mm along it"
     )
     for other in found.runners_up[:3]:
         print(f"runner-up: score {other.score:.3f}, {other.distance:.1f} mm away")
-    print(
-        "world_from_ct",
-        *(" ".join(f"{value:11.6f}" for value in row) for row in found.world_from_ct),
-        sep="\n",
-    )
+
+
+def _triple(values: Floats) -> str:
+    return "({:z.2f}, {:z.2f}, {:z.2f})".format(*values)
 
 
 def _save(outputs: Outputs, found: Results, names: list[str] | None, points: Floats | None) -> None:

@@ -1,19 +1,16 @@
 """What the commands print."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from cyclopts import Parameter
 from rich.console import Console
 
 from swarmfit._output import as_json
 from swarmfit._progress import Tick, Watcher
-
-if TYPE_CHECKING:
-    from swarmfit.xray import Step
 
 _LINE_SECONDS = 10
 
@@ -24,23 +21,6 @@ Output: TypeAlias = Annotated[Path | None, Parameter(name=("--output", "-o"))]
 
 def print_json(document: Mapping[str, Any]) -> None:
     print(as_json(document))
-
-
-@contextmanager
-def showing_progress() -> Iterator[Callable[["Step"], None]]:
-    """Shows a search on stderr: live in a terminal, else as a line for each stage."""
-    console = Console(stderr=True, markup=False, highlight=False)
-    stages = set()
-    with console.status("Preparing") as status:
-
-        def show(step: "Step") -> None:
-            line = f"{step.evaluations:>9,} poses: {step.stage}"
-            status.update(f"{line}, best score {step.score:.3f}")
-            if not console.is_terminal and step.stage not in stages:
-                stages.add(step.stage)
-                console.print(line)
-
-        yield show
 
 
 @contextmanager
@@ -60,6 +40,7 @@ def showing_ticks() -> Iterator[Watcher]:
         disable=not console.is_terminal,
     )
     task, last, printed = bar.add_task("Preparing", total=None, note=""), Tick("", 0, 0), 0.0
+    stages: set[str] = set()
 
     def show(tick: Tick) -> None:
         nonlocal last, printed
@@ -67,9 +48,10 @@ def showing_ticks() -> Iterator[Watcher]:
         if is_new:
             bar.reset(task, total=tick.total, description=tick.stage, note=tick.note)
         bar.update(task, completed=tick.done, note=tick.note)
-        if bar.disable and (is_new or time.monotonic() > printed + _LINE_SECONDS):
+        if bar.disable and (tick.stage not in stages or time.monotonic() > printed + _LINE_SECONDS):
             console.print(f"{tick.stage}: {tick.done / tick.total:.0%} {tick.note}".rstrip())
             printed = time.monotonic()
+            stages.add(tick.stage)
         last = tick
 
     with bar:

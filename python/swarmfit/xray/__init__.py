@@ -18,12 +18,20 @@ from swarmfit.xray.pictures import save_overlay
 from swarmfit.xray.registration.bones import register_bones
 from swarmfit.xray.registration.objective import PoseObjective
 from swarmfit.xray.registration.register import register
-from swarmfit.xray.registration.registrar import Flat
-from swarmfit.xray.registration.result import Registration, RunnerUp, Step, Uncertainty, Verdict
-from swarmfit.xray.registration.tracking import track
+from swarmfit.xray.registration.result import (
+    Registration,
+    RunnerUp,
+    Step,
+    Uncertainty,
+    Verdict,
+    ViewResult,
+)
+from swarmfit.xray.registration.settings import Flat
+from swarmfit.xray.registration.tracker import track
 from swarmfit.xray.render import render
 from swarmfit.xray.report import save_report
 from swarmfit.xray.simulation import Rod, simulate_radiograph
+from swarmfit.xray.triangulation import triangulate
 from swarmfit.xray.view import View
 from swarmfit.xray.volume import Labels, Volume
 
@@ -40,6 +48,7 @@ __all__ = [
     "Uncertainty",
     "Verdict",
     "View",
+    "ViewResult",
     "Volume",
     "load_json",
     "pose_error",
@@ -62,4 +71,5 @@ __all__ = [
     "simulate_radiograph",
     "spine_phantom",
     "track",
+    "triangulate",
 ]

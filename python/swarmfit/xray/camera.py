@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swarmfit._arrays import Floats
+from swarmfit._defaults import SOURCE_TO_DETECTOR, SOURCE_TO_ISOCENTER
 from swarmfit.xray.geometry import c_arm_axes, camera_axes, facing, oriented
 
 MAX_IMAGE_SIDE = 8192
@@ -106,8 +107,8 @@ class Camera:
         *,
         primary: float = 0.0,
         secondary: float = 0.0,
-        source_to_detector: float = 1020.0,
-        source_to_isocenter: float = 700.0,
+        source_to_detector: float = SOURCE_TO_DETECTOR,
+        source_to_isocenter: float = SOURCE_TO_ISOCENTER,
         orientation: Sequence[str] | None = None,
     ) -> Self:
         """A C-arm, in DICOM's terms. At (0, 0) the detector is in front of the patient.
@@ -138,13 +139,15 @@ class Camera:
         shape: tuple[int, int],
         pixel_spacing: ArrayLike,
         *,
-        source_to_detector: float = 1020.0,
-        source_to_isocenter: float = 700.0,
+        source_to_detector: float = SOURCE_TO_DETECTOR,
+        source_to_isocenter: float = SOURCE_TO_ISOCENTER,
     ) -> Self:
         """A standard view of `target`, such as `ct.center` or `labels.center_of(28)`.
 
-        "ap" and "pa" both show the patient's left on the right. "lateral" has the detector on the
-        patient's left, and the back on the right of the image; "right-lateral" is its opposite.
+        "ap" has the source in front of the patient and "pa" behind, and both show the patient's
+        left on the right. "lateral" has the source on the patient's right and the detector on the
+        left, and shows the back on the right; "right-lateral" is its opposite. So "ap" is seen
+        from the source, and the other three from the detector.
         """
         if view.lower() not in STANDARD_VIEWS:
             raise ValueError(f"unknown view {view!r}: choose from {', '.join(STANDARD_VIEWS)}")
@@ -172,7 +175,7 @@ class Camera:
         shift_x: float = 0.0,
         shift_y: float = 0.0,
         gamma: float = 0.0,
-        source_to_detector: float = 1020.0,
+        source_to_detector: float = SOURCE_TO_DETECTOR,
     ) -> Self:
         """The TAIW paper's emitter on a sphere, in degrees and mm. The paper names only its parts.
 

@@ -20,7 +20,8 @@ def facing(matrices: Floats, point: Floats) -> Floats:
 
 def millimetres_per_pixel(matrices: Floats, point: Floats) -> Floats:
     """The width of a pixel's beam at `point`, for matrices from `facing`."""
-    focal = np.linalg.norm(np.cross(matrices[..., :2, :3], matrices[..., 2:, :3]), axis=-1)
+    rows, beam = matrices[..., :2, :3], matrices[..., 2:, :3]
+    focal = np.linalg.norm(rows - (rows * beam).sum(axis=-1, keepdims=True) * beam, axis=-1)
     return np.maximum(matrices[..., 2, :] @ [*point, 1.0], 1.0) / focal.max(axis=-1)
 
 
@@ -36,6 +37,17 @@ def camera_axes(matrix: Floats) -> Floats:
 def transform_points(a_from_b: Floats, points: Floats) -> Floats:
     """Broadcasts (..., 3 or 4, 4) matrices over (points, 3)."""
     return points @ a_from_b[..., :3, :3].swapaxes(-1, -2) + a_from_b[..., None, :3, 3]
+
+
+def rotations_about(pivot: Floats, rotations: Floats) -> Floats:
+    """(n, 4, 4) rigid motions that leave `pivot` in place, from (n, 3, 3) rotations."""
+    motions = np.zeros((len(rotations), 4, 4))
+    motions[:, :3, :3], motions[:, :3, 3], motions[:, 3, 3] = (
+        rotations,
+        pivot - rotations @ pivot,
+        1,
+    )
+    return motions
 
 
 def project(matrices: Floats, points: Floats) -> Floats:
@@ -65,11 +77,6 @@ def oriented(axes: Floats, orientation: Sequence[str]) -> Floats:
     if np.abs(agreement).min() < 0.1:
         raise ValueError(f"the orientation {', '.join(words)} does not fit the beam's direction")
     return axes * np.sign(agreement)
-
-
-def transform_pixels(new_from_old: Floats, pixels: Floats) -> Floats:
-    """Applies an affine 3×3 map to (..., 2) pixels."""
-    return pixels @ new_from_old[:2, :2].T + new_from_old[:2, 2]
 
 
 def box_around(matrices: Floats, points: Floats, margin: float = 0.0) -> Floats:

@@ -39,7 +39,7 @@ class Painter:
         self._kept = share > 0.5
         image = self._shrink(np.where(kept, view.image, 0)) / (share + 1e-6)
         lit = self._kept & ~masks.grown(masks.saturated(image, self._kept), 2)
-        edges = masks.sharp_edges(image, lit)
+        edges = masks.instrument_edges(image, lit)
         self._field = lit & ~masks.grown(masks.collimator(image, lit & ~edges), 7)
         self._xray = _stretched(image, self._field) * self._kept
         self._detail = _detail(-image if polarity == "bone-dark" else image, self._field)

@@ -51,7 +51,12 @@ def save_report(
         for number, (view, painter, camera) in enumerate(
             zip(listed, painters, result.cameras, strict=True), 1
         ):
-            parts.append(f"<h3>View {number} ({result.polarities[number - 1]})</h3>")
+            own = result.views[number - 1]
+            parts.append(
+                f"<h3>{html.escape(f'View {number} ({own.polarity}): {own.verdict}')}</h3>"
+            )
+            if len(listed) > 1:
+                parts.append(f"<p>{html.escape(own.reason)}</p>")
             parts.append(
                 _picture(painter.rows({"before": view.camera, "after": camera}, marks), "Overlays")
             )
@@ -71,10 +76,9 @@ def save_report(
             for rank, other in drawn
         }:
             parts.append(_picture(painters[0].rows(cameras), "Overlays of the runners-up"))
-        parts += [
-            "<h3>Convergence</h3>",
-            _picture(convergence(result), "Best score against poses scored"),
-        ]
+        if result.history:
+            chart = _picture(convergence(result), "Best score against poses scored")
+            parts += ["<h3>Convergence</h3>", chart]
     page = Template((files("swarmfit.xray") / "report.html").read_text("utf-8"))
     with replacing(path) as draft:
         draft.write_text(page.substitute(body="\n".join(parts)), "utf-8")

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from swarmfit._arrays import Floats
+from swarmfit.xray.geometry import project
 from swarmfit.xray.volume import Grid
 
 _PAIRS = np.array(list(itertools.combinations(range(7), 2)))
@@ -16,6 +17,10 @@ class OutOfSightError(ValueError):
 
 def require_in_sight(volume: Grid, matrices: Floats, shape: tuple[int, int]) -> None:
     """Raises if the beam of one of the cameras, which face the volume, does not touch its box."""
+    # The full test takes a fifth as long as a DRR, and most cameras see the centre.
+    pixels = project(matrices, volume.center[None])
+    if ((pixels >= 0) & (pixels <= np.subtract(shape[::-1], 1))).all():
+        return
     inverses = np.linalg.inv(matrices[:, :, :3])
     sources = -inverses @ matrices[:, :, 3:]
     bottom, right = shape[0] - 0.5, shape[1] - 0.5

@@ -52,17 +52,6 @@ class Target:
             self.metric, list(self.planes), self.floor, self.emphasis, self.backdrop
         )
 
-    def patch_scores(self, image: Floats) -> Floats:
-        """(2, patch rows, patch columns): each patch's share of the gradient correlation, and the
-        most that the image's own contrast there would allow."""
-        rows, columns = self.shape
-        image = image if self.backdrop is None else image + self.backdrop
-        return (
-            self.native.patch_scores(image)
-            .reshape(rows // PATCH, columns // PATCH, 2)
-            .transpose(2, 0, 1)
-        )
-
 
 def check_metric(metric: Metric) -> None:
     if metric not in get_args(Metric):

@@ -23,6 +23,15 @@ fn read_cameras(rays: &PyReadonlyArray3<f64>) -> PyResult<Vec<Rays>> {
         .collect())
 }
 
+/// Those rows, flat, for each three `rows` of matrices from voxel indices to pixels.
+#[pyfunction]
+pub fn rays<'py>(rows: PyReadonlyArray2<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let matrices = rows.as_slice()?.as_chunks::<4>().0.as_chunks::<3>().0.iter();
+    let rays = matrices.map(|&matrix| Rays::from_matrix(matrix));
+    let terms: Vec<_> = rays.map(|r| [r.source, r.corner, r.per_column, r.per_row]).collect();
+    Ok(terms.into_flattened().into_flattened().into_pyarray(rows.py()))
+}
+
 #[pyclass(frozen, module = "swarmfit._native")]
 pub struct Projector(core::Projector);
 
@@ -45,10 +54,11 @@ impl Projector {
         py: Python,
         rays: PyReadonlyArray3<f64>,
         mut images: PyReadwriteArray3<f32>,
+        coarse: bool,
     ) -> PyResult<()> {
         let (cameras, shape) = (read_cameras(&rays)?, [images.shape()[1], images.shape()[2]]);
         let images = images.as_slice_mut()?;
-        py.detach(|| self.0.render(&cameras, shape, images)).map_err(from_drr)
+        py.detach(|| self.0.render(&cameras, shape, coarse, images)).map_err(from_drr)
     }
 
     fn score<'py>(
@@ -59,6 +69,23 @@ impl Projector {
     ) -> PyResult<Bound<'py, PyArray1<f32>>> {
         let cameras = read_cameras(&rays)?;
         Ok(py.detach(|| self.0.score(&cameras, &target.0)).map_err(from_drr)?.into_pyarray(py))
+    }
+
+    /// `motions` is (cameras × parameters, 3, 4). Returns the patches and the curvatures, flat.
+    fn linearize<'py>(
+        &self,
+        py: Python<'py>,
+        rays: PyReadonlyArray3<f64>,
+        motions: PyReadonlyArray3<f32>,
+        target: &Target,
+    ) -> PyResult<[Bound<'py, PyArray1<f32>>; 2]> {
+        let cameras = read_cameras(&rays)?;
+        let motions = motions.as_slice()?.as_chunks::<4>().0.as_chunks::<3>().0;
+        let found =
+            py.detach(|| self.0.linearize(&cameras, motions, &target.0)).map_err(from_drr)?;
+        let (patches, curvatures): (Vec<_>, Vec<_>) =
+            found.into_iter().map(|each| (each.patches, each.curvature)).unzip();
+        Ok([patches, curvatures].map(|parts| parts.concat().into_pyarray(py)))
     }
 }
 
@@ -90,14 +117,6 @@ impl Target {
             target = target.and_then(|target| target.with_backdrop(pixels(backdrop)));
         }
         target.map(Self).map_err(from_drr)
-    }
-
-    fn patch_scores<'py>(
-        &self,
-        image: PyReadonlyArray2<'py, f32>,
-    ) -> PyResult<Bound<'py, PyArray1<f32>>> {
-        let scores = self.0.patch_scores(simd_level().1, image.as_slice()?).map_err(from_drr)?;
-        Ok(scores.into_flattened().into_pyarray(image.py()))
     }
 
     fn score(&self, image: PyReadonlyArray2<f32>) -> PyResult<f32> {

@@ -13,7 +13,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::drr::{Projector, Target, reduce};
+    use crate::drr::{Projector, Target, rays, reduce};
     #[pymodule_export]
     use crate::functions::{evaluate, evaluate_compiled, study};
     #[pymodule_export]

@@ -33,7 +33,7 @@ fn kernels(c: &mut Criterion) {
     let (projector, cameras) = scene([133, 512, 512], 256);
     let mut images = vec![0.0; CAMERAS * 256 * 256];
     group.bench_function("render 256", |b| {
-        b.iter(|| projector.render(&cameras, [256; 2], &mut images).unwrap())
+        b.iter(|| projector.render(&cameras, [256; 2], false, &mut images).unwrap())
     });
     for side in [32, 64, 128] {
         let (projector, cameras) = scene([side * 4 / 3; 3], side);

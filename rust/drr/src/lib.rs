@@ -5,18 +5,22 @@
 //! and shifted, so it is resampled with contiguous loads and no gathers. One warp then takes the
 //! sum of the slices from the sheet to the detector.
 
+mod linearize;
 mod projector;
+mod rays;
 mod reduce;
 mod score;
 mod shear;
 mod stack;
 mod tile;
+mod volume;
 mod warp;
 
+pub use linearize::{Linearization, Motion};
 pub use projector::Projector;
+pub use rays::Rays;
 pub use reduce::{Window, reduce};
 pub use score::{BINS, Metric, PATCH, Target};
-pub use tile::Rays;
 
 /// Why a volume, camera or target cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! From stored voxel values to a coarser grid of attenuation.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level as SimdLevel, dispatch};
 use rayon::prelude::*;
 use swarmfit_machine::with_threads;
 
@@ -18,7 +18,7 @@ pub struct Window {
 ///
 /// Blocks that reach past the end count the missing voxels as 0, so every line integral is kept.
 pub fn reduce<T: Copy + Sync + Into<f32>>(
-    level: Level,
+    simd_level: SimdLevel,
     voxels: &[T],
     shape: [usize; 3],
     window: Window,
@@ -42,7 +42,7 @@ pub fn reduce<T: Copy + Sync + Into<f32>>(
             let block = first * shape[2]..(first + factors[1]).min(shape[1]) * shape[2];
             for plane in slab.chunks(plane_len) {
                 for line in plane[block.clone()].chunks(shape[2]) {
-                    dispatch!(level, _ => add_windowed(&mut sums, line, window));
+                    dispatch!(simd_level, _ => add_windowed(&mut sums, line, window));
                 }
             }
             match factors[2] {

@@ -1,8 +1,9 @@
 //! How like an X-ray a DRR is. `score.wgsl` computes the same on a GPU.
 
-use fearless_simd::{Level, dispatch, f32x8, prelude::*};
+use fearless_simd::{Level as SimdLevel, dispatch, f32x8, prelude::*};
 
 use crate::Error;
+use crate::rays::Region;
 
 /// The side of a patch, in pixels.
 pub const PATCH: usize = 8;
@@ -38,6 +39,18 @@ pub struct Target {
     emphasis: f32,
 }
 
+/// A patch of a DRR's gradient, compared with the X-ray's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PatchFit {
+    /// The sum of its weights.
+    pub mass: f32,
+    pub mean: [f32; 2],
+    /// Of the gradient less its mean: the weighted norm, without the floor and with it.
+    pub contrast: f32,
+    pub norm: f32,
+    pub correlation: f32,
+}
+
 impl Target {
     /// Rows and columns must be multiples of [`PATCH`].
     pub fn new(
@@ -70,17 +83,11 @@ impl Target {
     }
 
     /// The score of an image of the target's shape.
-    pub fn score(&self, level: Level, image: &[f32]) -> Result<f32, Error> {
+    pub fn score(&self, simd_level: SimdLevel, image: &[f32]) -> Result<f32, Error> {
         self.check(image)?;
-        Ok(dispatch!(level, simd => self.score_with(simd, image)))
-    }
-
-    /// For each patch, row by row: its share of the gradient correlation, and the most that the
-    /// image's own contrast there would allow.
-    pub fn patch_scores(&self, level: Level, image: &[f32]) -> Result<Vec<[f32; 2]>, Error> {
-        self.check(image)?;
-        let score = |patch| dispatch!(level, simd => self.correlate_patch(simd, image, patch));
-        Ok(self.patches().map(score).collect())
+        Ok(
+            dispatch!(simd_level, simd => self.score_with(simd, image, &self.shape.map(|side| 0..side))),
+        )
     }
 
     fn check(&self, image: &[f32]) -> Result<(), Error> {
@@ -92,32 +99,44 @@ impl Target {
     }
 
     #[inline(always)]
-    pub(crate) fn score_with<S: Simd>(&self, simd: S, image: &[f32]) -> f32 {
+    pub(crate) fn score_with<S: Simd>(&self, simd: S, image: &[f32], region: &Region) -> f32 {
         match self.metric {
             Metric::GradientCorrelation => {
                 let mut score = 0.0;
-                for patch in self.patches() {
-                    score += self.correlate_patch(simd, image, patch)[0];
+                for patch in self.patches(region) {
+                    let fit = self.correlate_patch(simd, image, patch);
+                    score += fit.mass * self.emphasized(fit.correlation);
                 }
                 score
             }
-            Metric::GradientOrientation => self.gradient_orientation(simd, image),
+            Metric::GradientOrientation => self.gradient_orientation(simd, image, region),
             Metric::Correlation => self.correlation(image),
             Metric::MutualInformation => self.mutual_information(image),
         }
     }
 
-    /// The index of each patch's first pixel.
-    fn patches(&self) -> impl Iterator<Item = usize> {
-        let [rows, columns] = self.shape;
-        (0..rows)
-            .step_by(PATCH)
-            .flat_map(move |row| (row * columns..(row + 1) * columns).step_by(PATCH))
+    /// The whole patches that have a gradient, if a DRR is 0 outside `shown`.
+    pub(crate) fn patches_near(&self, shown: &Region) -> Region {
+        [0, 1].map(|axis| match self.backdrop.is_empty() {
+            true => {
+                let end = (shown[axis].end + 1).next_multiple_of(PATCH).min(self.shape[axis]);
+                shown[axis].start.saturating_sub(1) / PATCH * PATCH..end
+            }
+            false => 0..self.shape[axis],
+        })
+    }
+
+    /// The index of the first pixel of each patch in `region`.
+    pub(crate) fn patches(&self, [rows, columns]: &Region) -> impl Iterator<Item = usize> {
+        let width = self.shape[1];
+        rows.clone().step_by(PATCH).flat_map(move |row| {
+            (row * width + columns.start..row * width + columns.end).step_by(PATCH)
+        })
     }
 
     /// Where each line of a patch starts, but for the image's first and last.
     #[inline(always)]
-    fn lines(&self, patch: usize) -> impl Iterator<Item = usize> {
+    pub(crate) fn lines(&self, patch: usize) -> impl Iterator<Item = usize> {
         let [rows, columns] = self.shape;
         (0..PATCH)
             .map(move |row| patch + row * columns)
@@ -126,7 +145,7 @@ impl Target {
 
     /// For one line of a patch: weight, a, b, and the image's two gradients.
     #[inline(always)]
-    fn line<S: Simd>(&self, simd: S, image: &[f32], at: usize) -> [f32x8<S>; 5] {
+    pub(crate) fn line<S: Simd>(&self, simd: S, image: &[f32], at: usize) -> [f32x8<S>; 5] {
         let (width, [weight, a, b]) = (self.shape[1], &self.planes);
         [
             load(simd, weight, at),
@@ -137,9 +156,23 @@ impl Target {
         ]
     }
 
-    /// A patch's share of the score, and the most that its DRR could reach.
     #[inline(always)]
-    fn correlate_patch<S: Simd>(&self, simd: S, image: &[f32], patch: usize) -> [f32; 2] {
+    pub(crate) fn emphasized(&self, correlation: f32) -> f32 {
+        correlation * (1.0 - self.emphasis + self.emphasis * correlation.abs())
+    }
+
+    #[inline(always)]
+    pub(crate) fn emphasized_slope(&self, correlation: f32) -> f32 {
+        1.0 - self.emphasis + 2.0 * self.emphasis * correlation.abs()
+    }
+
+    #[inline(always)]
+    pub(crate) fn correlate_patch<S: Simd>(
+        &self,
+        simd: S,
+        image: &[f32],
+        patch: usize,
+    ) -> PatchFit {
         let [mut mass, mut sum_x, mut sum_y, mut energy, mut product] =
             [f32x8::splat(simd, 0.0); 5];
         for at in self.lines(patch) {
@@ -151,17 +184,18 @@ impl Target {
             product = a.mul_add(x, b.mul_add(y, product));
         }
         let mass = mass.reduce_sum() + TINY;
-        let mean_energy = (sum_x.reduce_sum().powi(2) + sum_y.reduce_sum().powi(2)) / mass;
+        let mean = [sum_x.reduce_sum() / mass, sum_y.reduce_sum() / mass];
+        let mean_energy = (mean[0].powi(2) + mean[1].powi(2)) * mass;
         let variation = (energy.reduce_sum() - mean_energy).max(0.0);
         let norm = (variation + self.floor * mass + TINY).sqrt();
-        let share = |rho: f32| mass * rho * (1.0 - self.emphasis + self.emphasis * rho.abs());
-        [share(product.reduce_sum() / norm), share(variation.sqrt() / norm)]
+        let correlation = product.reduce_sum() / norm;
+        PatchFit { mass, mean, contrast: variation.sqrt(), norm, correlation }
     }
 
     #[inline(always)]
-    fn gradient_orientation<S: Simd>(&self, simd: S, image: &[f32]) -> f32 {
+    fn gradient_orientation<S: Simd>(&self, simd: S, image: &[f32], region: &Region) -> f32 {
         let mut score = f32x8::splat(simd, 0.0);
-        for patch in self.patches() {
+        for patch in self.patches(region) {
             for at in self.lines(patch) {
                 let [weight, a, b, x, y] = self.line(simd, image, at);
                 let along = a.mul_add(x, b * y);
@@ -212,7 +246,7 @@ impl Target {
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, plane: &[f32], at: usize) -> f32x8<S> {
+pub(crate) fn load<S: Simd>(simd: S, plane: &[f32], at: usize) -> f32x8<S> {
     f32x8::from_slice(simd, &plane[at..at + PATCH])
 }
 

@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 
 use crate::stack::{Occupied, Stack};
 use crate::tile::Sheet;
+use crate::warp::Integral;
 
 /// The sum of a pair of interpolation weights. Eight slices of 16-bit voxels then fit 32 bits.
 pub(crate) const WEIGHT_SUM: f32 = 4096.0;
@@ -15,6 +16,8 @@ pub(crate) struct Shear<S: Simd> {
     next_slice: usize,
     /// The sums, in strips one vector wide.
     strips: Vec<S::f32s>,
+    /// The same with each slice divided by its depth. Empty unless they are asked for.
+    moments: Vec<S::f32s>,
     rows_needed: Vec<Range<usize>>,
     /// For each row of the sheet: the entry of `resampled` above it, and how far below that it is.
     above: Vec<i32>,
@@ -28,6 +31,7 @@ impl<S: Simd> Shear<S> {
         Self {
             next_slice: 0,
             strips: vec![],
+            moments: vec![],
             rows_needed: vec![],
             above: vec![],
             below_share: vec![],
@@ -36,13 +40,15 @@ impl<S: Simd> Shear<S> {
     }
 
     #[inline(always)]
-    pub fn start(&mut self, simd: S, stack: &Stack, sheet: &Sheet) {
+    pub fn start(&mut self, simd: S, stack: &Stack, sheet: &Sheet, with_moments: bool) {
         self.next_slice = sheet.slices.start;
         let lanes = S::f32s::LEN;
         let (rows, strips) = (sheet.rows.count, sheet.columns.count.div_ceil(lanes));
         let zero = S::f32s::splat(simd, 0.0);
         self.strips.clear();
         self.strips.resize(rows * strips, zero);
+        self.moments.clear();
+        self.moments.resize(if with_moments { rows * strips } else { 0 }, zero);
         self.resampled.resize(stack.rows + 3, zero);
         self.above.resize(rows + lanes, 0);
         self.below_share.resize(rows + lanes, 0.0);
@@ -57,8 +63,11 @@ impl<S: Simd> Shear<S> {
         while self.next_slice < end.min(sheet.slices.end) {
             let slice = self.next_slice;
             self.next_slice += match sheet.thickest_slab.min(sheet.slices.end - slice) {
+                8.. => self.add_slab::<8>(simd, stack, sheet, slice),
+                6.. => self.add_slab::<6>(simd, stack, sheet, slice),
                 4.. => self.add_slab::<4>(simd, stack, sheet, slice),
-                2.. => self.add_slab::<2>(simd, stack, sheet, slice),
+                3 => self.add_slab::<3>(simd, stack, sheet, slice),
+                2 => self.add_slab::<2>(simd, stack, sheet, slice),
                 _ => self.add_slab::<1>(simd, stack, sheet, slice),
             };
         }
@@ -66,12 +75,16 @@ impl<S: Simd> Shear<S> {
 
     /// Writes the sums to `out` row after row, and returns the length of a row.
     #[inline(always)]
-    pub fn finish(&self, sheet: &Sheet, out: &mut Vec<f32>) -> usize {
+    pub fn finish(&self, sheet: &Sheet, integral: Integral, out: &mut Vec<f32>) -> usize {
         let lanes = S::f32s::LEN;
         let (rows, strips) = (sheet.rows.count, sheet.columns.count.div_ceil(lanes));
         let pitch = strips * lanes;
         out.resize(rows * pitch, 0.0);
-        for (index, strip) in self.strips.chunks_exact(rows).enumerate() {
+        let sums = match integral {
+            Integral::Attenuation => &self.strips,
+            Integral::OverDepth => &self.moments,
+        };
+        for (index, strip) in sums.chunks_exact(rows).enumerate() {
             for (sums, line) in strip.iter().zip(out.chunks_exact_mut(pitch)) {
                 sums.store_slice(&mut line[index * lanes..][..lanes]);
             }
@@ -136,9 +149,23 @@ impl<S: Simd> Shear<S> {
             resample_rows(simd, &stack.voxels, pitch, taps, &mut self.resampled[top..=bottom]);
 
             let sums = &mut self.strips[strip * sheet.rows.count..][rows.clone()];
-            for ((sum, &above), &share) in sums.iter_mut().zip(above).zip(&self.below_share[rows]) {
-                let pair = &self.resampled[above as u32 as usize..][..2];
-                *sum = (pair[1] - pair[0]).mul_add(share, *sum + pair[0]);
+            let sums = sums.iter_mut().zip(above).zip(&self.below_share[rows.clone()]);
+            // Holding the index below `last` lets the compiler drop its bounds checks.
+            let resampled = &self.resampled[..];
+            let last = resampled.len().checked_sub(2).expect("it has spare rows");
+            if self.moments.is_empty() {
+                for ((sum, &above), &share) in sums {
+                    let pair = &resampled[(above as u32 as usize).min(last)..][..2];
+                    *sum = (pair[1] - pair[0]).mul_add(share, *sum + pair[0]);
+                }
+            } else {
+                let moments = &mut self.moments[strip * sheet.rows.count..][rows];
+                let inverse_depth = depth.recip() as f32;
+                for (((sum, &above), &share), moment) in sums.zip(moments) {
+                    let pair = &resampled[(above as u32 as usize).min(last)..][..2];
+                    let value = (pair[1] - pair[0]).mul_add(share, pair[0]);
+                    (*sum, *moment) = (*sum + value, value.mul_add(inverse_depth, *moment));
+                }
             }
         }
         N

@@ -7,6 +7,8 @@ use swarmfit_machine::{Buffer, OutOfMemory};
 
 /// The most voxels that one vector load reads.
 const OVERREAD: usize = 32;
+/// Voxels in a cache line.
+const LINE: usize = 32;
 /// Slices packed together, so that a transposing pack uses the whole of each cache line.
 const BUNDLE: usize = 16;
 
@@ -44,7 +46,8 @@ impl Stack {
     pub fn new(volume: &[i16], shape: [usize; 3], axes: Axes) -> Result<Self, OutOfMemory> {
         let [slices, rows, columns] = axes.map(|axis| shape[axis]);
         let strides = axes.map(|axis| [shape[1] * shape[2], shape[2], 1][axis]);
-        let (pitch, slice_len) = (columns + 2, rows * (columns + 2));
+        let pitch = pitch_of(columns);
+        let slice_len = rows * pitch;
         let mut voxels = Buffer::zeros(slices * slice_len + OVERREAD)?;
         let bundles = voxels[..slices * slice_len].par_chunks_mut(BUNDLE * slice_len);
         bundles.enumerate().for_each(|(bundle, packed)| {
@@ -66,8 +69,13 @@ impl Stack {
     }
 
     pub fn pitch(&self) -> usize {
-        self.columns + 2
+        pitch_of(self.columns)
     }
+}
+
+/// An odd number of cache lines, so that a column of voxels is spread over all of a cache's sets.
+fn pitch_of(columns: usize) -> usize {
+    ((columns + 2).div_ceil(LINE) | 1) * LINE
 }
 
 fn occupied(slice: &[i16], pitch: usize) -> Option<Occupied> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::Rays;
 use crate::stack::Axes;
 
 /// A ray that moves further than this from slice to slice, in voxels, steps over detail.
@@ -12,30 +13,7 @@ const MAX_STEP: f64 = 1.98;
 const MIN_STEP: f64 = 1.0 / 3.0;
 
 /// The furthest that a slice may be moved, in voxels.
-const MAX_ROW_SHIFT: f64 = 0.2;
-
-/// A camera, in the volume's voxel indices.
-#[derive(Clone, Copy, Debug)]
-pub struct Rays {
-    pub source: [f64; 3],
-    /// The direction of the ray through pixel (0, 0), and its change from pixel to pixel.
-    pub corner: [f64; 3],
-    pub per_column: [f64; 3],
-    pub per_row: [f64; 3],
-}
-
-impl Rays {
-    pub fn direction(&self, column: f64, row: f64) -> [f64; 3] {
-        [0, 1, 2].map(|i| self.corner[i] + column * self.per_column[i] + row * self.per_row[i])
-    }
-
-    pub(crate) fn is_finite(&self) -> bool {
-        [self.source, self.corner, self.per_column, self.per_row]
-            .as_flattened()
-            .iter()
-            .all(|x| x.is_finite())
-    }
-}
+const MAX_ROW_SHIFT: f64 = 0.35;
 
 /// A rectangle of pixels whose rays all cross the same slices steeply enough.
 #[derive(Clone, Debug)]

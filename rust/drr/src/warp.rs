@@ -2,11 +2,20 @@
 
 use fearless_simd::prelude::*;
 
+use crate::Rays;
 use crate::stack::Axes;
-use crate::tile::{Rays, Sheet, Tile};
+use crate::tile::{Sheet, Tile};
 
 /// Pixels that go through each pass together: enough that no pass waits for the last one's stores.
 const BATCH: usize = 512;
+
+/// What is integrated along each ray.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Integral {
+    Attenuation,
+    /// Attenuation divided by depth, which is counted in lengths of the ray's direction.
+    OverDepth,
+}
 
 /// A sheet with its sums, and all else that gives a pixel its value.
 pub(crate) struct Summed<'a> {
@@ -15,6 +24,7 @@ pub(crate) struct Summed<'a> {
     pub axes: Axes,
     pub sheet: &'a Sheet,
     pub sums: &'a [f32],
+    pub integral: Integral,
     pub pitch: usize,
     /// The attenuation that one unit of the sums stands for.
     pub unit: f32,
@@ -46,7 +56,7 @@ impl<S: Simd> Warp<S> {
         self.upper.resize(batch_rows * padded, [0.0; 2]);
         self.lower.resize(batch_rows * padded, [0.0; 2]);
         self.blends.resize(batch_rows * padded / lanes, [S::f32s::splat(simd, 0.0); 3]);
-        let forms = summed.linear_forms();
+        let (forms, corner_speed) = summed.linear_forms();
         let lane = S::f32s::from_fn(simd, |lane| lane as f32);
         let (last_row, last_column) =
             ((sheet.rows.count - 1) as f32, (sheet.columns.count - 1) as f32);
@@ -70,7 +80,11 @@ impl<S: Simd> Warp<S> {
                         (down.floor().min(last_row - 1.0), right.floor().min(last_column - 1.0));
                     let index = top.to_int::<S::i32s>() * pitch as i32 + left.to_int::<S::i32s>();
                     index.store_slice(&mut self.indices[vector * lanes..][..lanes]);
-                    let length = x.mul_add(x, y.mul_add(y, z * z)).sqrt() * inverse * summed.unit;
+                    let length = x.mul_add(x, y.mul_add(y, z * z)).sqrt() * summed.unit;
+                    let length = match summed.integral {
+                        Integral::Attenuation => length * inverse,
+                        Integral::OverDepth => length * corner_speed,
+                    };
                     self.blends[vector] = [down - top, right - left, length];
                     vector += 1;
                 }
@@ -112,8 +126,8 @@ fn blend_pairs<S: Simd>(simd: S, pairs: &[[f32; 2]], share: S::f32s) -> S::f32s 
 impl Summed<'_> {
     /// Six functions of a pixel, each as (value at the tile's corner, per column, per row): the
     /// ray's speed across the slices, that times its row and column on the sheet, and its
-    /// direction in the world.
-    fn linear_forms(&self) -> [[f32; 3]; 6] {
+    /// direction in the world. All are divided by the speed at the corner, which comes with them.
+    fn linear_forms(&self) -> ([[f32; 3]; 6], f32) {
         let Self { rays, tile, axes, sheet, .. } = *self;
         let corner = rays.direction(tile.columns.start as f64, tile.rows.start as f64);
         let scale = 1.0 / corner[tile.axis].abs();
@@ -124,6 +138,7 @@ impl Summed<'_> {
             let right = (d[axes[2]] - sheet.columns.first * forward) / sheet.columns.step;
             [forward, down, right, x, y, z]
         });
-        std::array::from_fn(|form| terms.map(|term| (term[form] * scale) as f32))
+        let forms = std::array::from_fn(|form| terms.map(|term| (term[form] * scale) as f32));
+        (forms, scale.recip() as f32)
     }
 }

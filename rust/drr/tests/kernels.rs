@@ -62,7 +62,7 @@ fn camera([turn, tilt, roll]: [f64; 3], distance: f64, pixel: f64) -> Rays {
 
 fn render(projector: &Projector, cameras: &[Rays]) -> Vec<f32> {
     let mut images = vec![f32::NAN; cameras.len() * IMAGE[0] * IMAGE[1]];
-    projector.render(cameras, IMAGE, &mut images).unwrap();
+    projector.render(cameras, IMAGE, false, &mut images).unwrap();
     images
 }
 
@@ -130,6 +130,60 @@ fn neither_threads_nor_company_change_a_bit() {
     }
 }
 
+/// A target whose gradient is that of `image`, normalized in each patch as Python does it.
+fn target_like(image: &[f32]) -> Target {
+    let [rows, columns] = IMAGE;
+    let inner = |n: &usize| {
+        (1..rows - 1).contains(&(n / columns)) && (1..columns - 1).contains(&(n % columns))
+    };
+    let weight = 1.0 / ((rows - 2) * (columns - 2)) as f32;
+    let mut planes = [0; 3].map(|_| vec![0.0; rows * columns]);
+    for patch in 0..rows * columns / 64 {
+        let of_patch = |n: &usize| n / columns / 8 * (columns / 8) + n % columns / 8 == patch;
+        let pixels: Vec<_> = (0..rows * columns).filter(inner).filter(of_patch).collect();
+        let centred = [1, columns].map(|step| {
+            let slopes = pixels.iter().map(|n| image[n + step] - image[n - step]);
+            let mean = slopes.clone().sum::<f32>() / pixels.len() as f32;
+            slopes.map(|slope| slope - mean).collect::<Vec<_>>()
+        });
+        let norm = (centred.concat().iter().map(|x| weight * x * x).sum::<f32>()).sqrt();
+        for (index, &n) in pixels.iter().enumerate() {
+            planes[0][n] = weight;
+            (planes[1][n], planes[2][n]) =
+                centred.each_ref().map(|c| weight * c[index] / norm).into();
+        }
+    }
+    Target::new(Metric::GradientCorrelation, IMAGE, planes, 0.0, 0.5).unwrap()
+}
+
+#[test]
+fn a_newton_step_undoes_a_shift_of_the_image_and_one_of_the_source() {
+    let rays = camera([0.3, 0.2, 0.1], 90.0, 0.005);
+    // Two parameters: the image moves down; the source moves along the rows, at a fixed direction.
+    let motions =
+        [[[0.0; 4], [0.0, 0.0, 1.0, 0.0], [0.0; 4]], [[0.0, 0.0, 0.0, -90.0], [0.0; 4], [0.0; 4]]];
+    let moved = |[down, along]: [f64; 2]| Rays {
+        corner: [0, 1, 2].map(|i| rays.corner[i] - down * rays.per_row[i]),
+        source: [0, 1, 2].map(|i| rays.source[i] + 90.0 * along * rays.per_column[i]),
+        ..rays
+    };
+    for (name, level) in simd_levels() {
+        let projector = Projector::new(level, &volume(), SHAPE, STEPS).unwrap();
+        let wanted = [0.4, -0.3];
+        let target = target_like(&render(&projector, &[moved(wanted)]));
+        let found = &projector.linearize(&[rays], &motions, &target).unwrap()[0];
+        let [score, _, a, b] =
+            [0, 1, 2, 3].map(|k| found.patches.iter().skip(k).step_by(4).sum::<f32>());
+        assert!((score - projector.score(&[rays], &target).unwrap()[0]).abs() < 0.02, "{name}");
+        let [p, q, _, r] = found.curvature[..] else { panic!("two parameters") };
+        let step = [r * a - q * b, p * b - q * a].map(|x| f64::from(x / (p * r - q * q)));
+        assert!(
+            step.iter().zip(wanted).all(|(got, wanted)| (got - wanted).abs() < 0.12),
+            "{name}: {step:?}"
+        );
+    }
+}
+
 #[test]
 fn bad_input_is_an_error() {
     let level = simd_level().1;
@@ -140,7 +194,7 @@ fn bad_input_is_an_error() {
     );
     let projector = Projector::new(level, &[1.0; 8], [2; 3], STEPS).unwrap();
     assert_eq!(
-        projector.render(&[camera([0.0; 3], f64::NAN, 1.0)], [1, 1], &mut [0.0]),
+        projector.render(&[camera([0.0; 3], f64::NAN, 1.0)], [1, 1], false, &mut [0.0]),
         Err(Error::NotFinite("camera"))
     );
 }

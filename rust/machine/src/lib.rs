@@ -4,19 +4,19 @@ mod memory;
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-pub use fearless_simd::Level;
+pub use fearless_simd::Level as SimdLevel;
 pub use memory::{Buffer, OutOfMemory, Pod};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// Every SIMD level that this processor has, by name, the widest first.
-pub fn simd_levels() -> Vec<(&'static str, Level)> {
-    let best = Level::new();
+pub fn simd_levels() -> Vec<(&'static str, SimdLevel)> {
+    let best = SimdLevel::new();
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     let levels = [
-        ("avx512", best.as_avx512().map(Level::Avx512)),
-        ("avx2", best.as_avx2().map(Level::Avx2)),
-        ("sse4.2", best.as_sse4_2().map(Level::Sse4_2)),
-        ("sse2", best.as_sse2().map(Level::Sse2)),
+        ("avx512", best.as_avx512().map(SimdLevel::Avx512)),
+        ("avx2", best.as_avx2().map(SimdLevel::Avx2)),
+        ("sse4.2", best.as_sse4_2().map(SimdLevel::Sse4_2)),
+        ("sse2", best.as_sse2().map(SimdLevel::Sse2)),
     ];
     #[cfg(target_arch = "aarch64")]
     let levels = [("neon", Some(best))];
@@ -26,8 +26,8 @@ pub fn simd_levels() -> Vec<(&'static str, Level)> {
 }
 
 /// The level that `SWARMFIT_SIMD` names if the processor has it, else the widest.
-pub fn simd_level() -> (&'static str, Level) {
-    static CHOSEN: OnceLock<(&'static str, Level)> = OnceLock::new();
+pub fn simd_level() -> (&'static str, SimdLevel) {
+    static CHOSEN: OnceLock<(&'static str, SimdLevel)> = OnceLock::new();
     *CHOSEN.get_or_init(|| {
         let wanted = std::env::var("SWARMFIT_SIMD").unwrap_or_default();
         let levels = simd_levels();

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use swarmfit_machine::Level as SimdLevel;
+use swarmfit_machine::SimdLevel;
 
 use crate::polish::Polish;
 use crate::{

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use swarmfit_machine::{Level as SimdLevel, simd_level};
+use swarmfit_machine::{SimdLevel, simd_level};
 
 use crate::{Draws, Error, Real, Strategy};
 

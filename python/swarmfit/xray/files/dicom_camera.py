@@ -12,6 +12,7 @@ from swarmfit._input import existing
 from swarmfit._output import PathLike
 from swarmfit.xray.camera import Camera, as_finite
 from swarmfit.xray.files.images import reading
+from swarmfit.xray.files.radiographs import frame_files
 
 # The primary angle, and the orientation in which the view is usually shown.
 _VIEW_POSITIONS = {"PA": (0, "LF"), "AP": (180, "LF"), "LL": (90, None), "RL": (-90, None)}
@@ -48,10 +49,17 @@ def read_dicom_camera(
         return _c_arm_camera(header, isocenter, frame)
 
 
-def gives_isocenter(path: PathLike, tags: dict[str, Any]) -> bool:
+def is_treatment_image(path: PathLike, tags: dict[str, Any]) -> bool:
     with reading(existing(path)):
-        header = _Header(path, tags)
-        return header.get("Modality") == "RTIMAGE" and header.get("IsocenterPosition") is not None
+        return _Header(path, tags).get("Modality") == "RTIMAGE"
+
+
+def treatment_isocenter(path: PathLike, tags: dict[str, Any]) -> Floats | None:
+    """That of an RTIMAGE whose camera could be read. None for another kind of image."""
+    if not is_treatment_image(first := frame_files(path)[0], tags):
+        return None
+    with reading(first):
+        return _Header(first, tags).numbers("IsocenterPosition")
 
 
 class _Header:

@@ -1,6 +1,7 @@
 """Results as files that other tools read."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,9 +14,29 @@ from swarmfit._input import existing, naming, read_json
 from swarmfit._output import PathLike, write_csv, write_json
 from swarmfit.xray.camera import Camera, as_finite
 from swarmfit.xray.files.images import require_same, simple_itk, writing
-from swarmfit.xray.registration.result import Registration, RunnerUp, Step, Uncertainty, Verdict
+from swarmfit.xray.registration.result import (
+    Registration,
+    RunnerUp,
+    Step,
+    Uncertainty,
+    Verdict,
+    ViewResult,
+)
 
-_FORMAT = Format("registration", 1)
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It had one verdict and score for all the views, and gave shifts of the CT's origin."""
+    if "bones" in fields:
+        return {"bones": {label: _from_version_1(bone) for label, bone in fields["bones"].items()}}
+    if "frames" in fields:
+        return {"frames": [_from_version_1(frame) for frame in fields["frames"]]}
+    score = fields["score"] if len(fields["polarities"]) == 1 else None
+    shared = {"verdict": fields["verdict"], "reason": fields["reason"], "score": score}
+    views = [shared | {"polarity": polarity} for polarity in fields["polarities"]]
+    return fields | {"views": views, "center": [0.0, 0.0, 0.0]}
+
+
+_FORMAT = Format("registration", 2, (_from_version_1,))
 
 Results: TypeAlias = Registration | Sequence[Registration] | Mapping[int, Registration]
 """What `register`, `track` or `register_bones` returns."""
@@ -66,7 +87,7 @@ def save_transform(path: PathLike, found: Registration) -> None:
 
 
 def save_csv(path: PathLike, found: Results) -> None:
-    """Writes a row for each frame or bone: `world_from_ct` as a rotation vector and a translation."""
+    """Writes a row for each frame or bone: a rotation vector about its centre, and that one's shift."""
     key, results = keyed(found)
     header = [
         key,
@@ -75,11 +96,11 @@ def save_csv(path: PathLike, found: Results) -> None:
         "rx",
         "ry",
         "rz",
-        "tx",
-        "ty",
-        "tz",
+        *(f"center_shift_{axis}" for axis in "xyz"),
         *(f"sd_{axis}" for axis in Uncertainty._fields),
         "seconds",
+        *(f"center_{axis}" for axis in "xyz"),
+        "reason",
     ]
     rows = [
         [
@@ -87,9 +108,11 @@ def save_csv(path: PathLike, found: Results) -> None:
             result.verdict,
             result.score,
             *Rotation.from_matrix(result.world_from_ct[:3, :3]).as_rotvec(degrees=True),
-            *result.world_from_ct[:3, 3],
+            *result.center_shift,
             *result.uncertainty,
             result.seconds,
+            *result.center,
+            result.reason,
         ]
         for index, result in results.items()
     ]
@@ -130,6 +153,9 @@ def _to_fields(found: Registration) -> dict[str, Any]:
         ],
         "uncertainty": found.uncertainty._asdict(),
         "polarities": found.polarities,
+        "views": [asdict(view) for view in found.views],
+        "center": found.center.tolist(),
+        "center_shift": found.center_shift.tolist(),
         "runners_up": [
             {
                 "world_from_ct": other.world_from_ct.tolist(),
@@ -155,7 +181,11 @@ def _from_fields(fields: Mapping[str, Any]) -> Registration:
             for other in fields["runners_up"]
         ),
         Uncertainty(**fields["uncertainty"]),
-        tuple(fields["polarities"]),
+        tuple(
+            ViewResult(Verdict(view["verdict"]), view["reason"], view["score"], view["polarity"])
+            for view in fields["views"]
+        ),
+        as_finite("center", fields["center"], (3,)),
         tuple(Step(*step) for step in fields["history"]),
         fields["seconds"],
     )

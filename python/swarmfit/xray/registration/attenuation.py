@@ -11,8 +11,8 @@ from swarmfit.xray.volume import AIR_HU, Grid
 
 # Contrast agent fills spaces of three such blocks across. A bone's shell does not.
 AGENT_BLOCK_MM = 4.7
-# Two or three slices of a thick-sliced CT.
-_FADE_MM = 6.0
+# A longer fade makes the bones in a small box look shorter, which biases the depth.
+_FADE_MM = 3.0
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def fade_faces(grid: Grid, faces: Bools) -> None:
     """Fades `grid` out at `faces`, in place. A sharp end would draw an edge that no X-ray has."""
     for axis, end in np.argwhere(faces):
         planes = np.moveaxis(grid.values, axis, 0)[:: -1 if end else 1]
-        count = min(int(_FADE_MM / grid.spacing[axis]), len(planes) // 4)
+        count = min(round(_FADE_MM / grid.spacing[axis]), len(planes) // 4)
         ramp = np.sin(np.pi / 2 * np.arange(1, count + 1) / (count + 1)) ** 2
         planes[:count] *= ramp[:, None, None]
 

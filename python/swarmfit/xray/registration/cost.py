@@ -1,15 +1,16 @@
-"""The cost: scores of a batch of vectors, at one level of the pyramid."""
+"""The cost: scores of a batch of vectors at one level of the pyramid, and their derivatives."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.geometry import box_around
-from swarmfit.xray.registration.moving import MovingVolume
-from swarmfit.xray.registration.problem import Problem
-from swarmfit.xray.similarity import Metric, make_target
+from swarmfit.xray.registration.problem import WIDEST_FIELD, Problem
+from swarmfit.xray.renderers import Device, Linearization
+from swarmfit.xray.similarity import Metric, Target, make_target
+
+# Not 0, since all the bones of a hand lie at its skin line.
+_SKIN_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class PyramidLevel:
     """A resolution, and how images are compared at it.
 
     Attributes:
-        side: Pixels across what the X-rays show of the CT.
+        side: Pixels across what the X-rays show of the CT, or across `widest_field` mm of it.
         soft_tissue: Its share in the DRR. It helps to find the place, but it moves.
         floor: DRR gradients below this share of their usual energy count for little.
         emphasis: From 0 to 1, how far patches that fit well outweigh the others.
@@ -30,90 +31,77 @@ class PyramidLevel:
     emphasis: float = 0.0
     least_pixel: float = 0.5
     metric: Metric = "gradient-correlation"
-
-
-def level_for(metric: Metric, side: int) -> PyramidLevel:
-    """A level that stands alone. Intensities, and coarse gradients, need the soft tissue."""
-    if not 16 <= side <= 1024:
-        raise ValueError(f"resolution must be from 16 to 1024 pixels, not {side}")
-    if metric in ("ncc", "mutual-information"):
-        return PyramidLevel(side, soft_tissue=1.0, floor=0.0, least_pixel=0.0, metric=metric)
-    return PyramidLevel(
-        side,
-        soft_tissue=0.5 if side <= 64 else 0.0,
-        floor=0.05,
-        emphasis=0.6,
-        least_pixel=0.0,
-        metric=metric,
-    )
+    widest_field: float = WIDEST_FIELD
 
 
 class Cost:
-    """Scores any vectors, or only those within `margin` pixels of the vectors `near`.
+    """Higher is better. A view's score has the sign of its polarity, so its magnitude counts.
 
-    `surroundings` are other bones, each with its `world_from_ct`, which stand still in each DRR.
+    Attributes:
+        pixel: The level's pixel size, in mm at the volume.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        level: PyramidLevel,
-        near: Floats | None = None,
-        margin: int = 4,
-        surroundings: Sequence[tuple[MovingVolume, Floats]] = (),
-    ) -> None:
-        self.problem, self.level = problem, level
-        volume = problem.moving.volume
+    def __init__(self, problem: Problem, level: PyramidLevel, device: Device = "cpu") -> None:
+        self.problem, self._level = problem, level
+        least = level.least_pixel * problem.moving.volume.spacing.min()
         finest = min(problem.pixel_sizes * [image.step for image in problem.images])
-        least = level.least_pixel * volume.spacing.min()
-        self.pixel = float(max(problem.size / level.side, least, finest))
-        self._renderer = problem.moving.renderer(self.pixel, level.soft_tissue)
-        reach = problem.cameras(problem.parameterization.extremes() if near is None else near)
-        example = np.zeros((1, len(problem.limits))) if near is None else near[:1]
-        ct_from_world = np.linalg.inv(problem.world_from_ct(example))
-        self._level_from_own, self._targets = [], []
-        for view, (image, cameras) in enumerate(zip(problem.images, reach, strict=True)):
-            step = self.pixel / problem.pixel_sizes[view]
-            box = box_around(cameras, volume.corners, 0 if near is None else margin * step)
-            fixed, level_from_own = image.level(step, box)
-            rows, columns = fixed.weight.shape
-            camera = level_from_own @ problem.cameras(example)[view]
-            floor = level.floor * _usual_energy(self._renderer.render(camera, (rows, columns))[0])
-            behind = [
-                other.renderer(self.pixel, 0.0).render(
-                    camera @ ct_from_world @ place, (rows, columns)
-                )[0]
-                for other, place in surroundings
-            ]
-            target = make_target(fixed, level.metric, floor, level.emphasis)
-            self._level_from_own.append(level_from_own)
-            self._targets.append(
-                replace(target, backdrop=np.sum(behind, axis=0)) if behind else target
-            )
+        self.pixel = float(max(min(problem.size, level.widest_field) / level.side, least, finest))
+        self._renderer = problem.moving.renderer(self.pixel, level.soft_tissue, device)
+        for view, image in enumerate(problem.images):
+            if (image, level) not in problem.targets:
+                problem.targets[image, level] = self._prepare(view)
+        prepared = [problem.targets[image, level] for image in problem.images]
+        self.targets = [target for target, _ in prepared]
+        self._level_from_own = np.array([matrix for _, matrix in prepared])[:, None]
 
     def __call__(self, vectors: Floats) -> Floats:
-        """Higher is better. The sign of each view's score is its polarity, so it is dropped."""
-        scores = [
-            np.abs(self._renderer.score(cameras, target))
-            for cameras, target in zip(self._cameras(vectors), self._targets, strict=True)
-        ]
-        return np.sum(scores, axis=0, dtype=float) / len(scores)
+        """The mean over the views."""
+        scores = self._renderer.score(self.cameras(vectors), self.targets)
+        return np.abs(scores).mean(axis=0, dtype=float)
 
-    def patch_scores(self, vectors: Floats) -> list[Floats]:
-        """For each view, `Target.patch_scores` at each vector."""
+    def linearize(self, vectors: Floats) -> list[Linearization]:
+        """For each view. Only the gradient correlation has derivatives."""
+        cameras, derivatives = self.problem.camera_derivatives(vectors)
         return [
-            np.array(
-                [target.patch_scores(drr) for drr in self._renderer.render(cameras, target.shape)]
+            self._renderer.linearize(matrix @ cameras[view], matrix @ derivatives[view], target)
+            for view, (matrix, target) in enumerate(
+                zip(self._level_from_own, self.targets, strict=True)
             )
-            for cameras, target in zip(self._cameras(vectors), self._targets, strict=True)
         ]
 
-    def _cameras(self, vectors: Floats) -> Floats:
-        return np.array(self._level_from_own)[:, None] @ self.problem.cameras(vectors)
+    def cameras(self, vectors: Floats) -> Floats:
+        """(views, vectors, 3, 4), from the CT's coordinates to the level's pixels."""
+        return self._level_from_own @ self.problem.cameras(vectors)
+
+    def render(self, cameras: Floats, shape: tuple[int, int]) -> Floats:
+        """On the CPU: a few DRRs are not worth a wait for the GPU."""
+        return self.problem.moving.renderer(self.pixel, self._level.soft_tissue).render(
+            cameras, shape, coarse=True
+        )
+
+    def _prepare(self, view: int) -> tuple[Target, Floats]:
+        problem, level = self.problem, self._level
+        fixed, level_from_own = problem.images[view].level(self.pixel / problem.pixel_sizes[view])
+        rows, columns = fixed.weight.shape
+        camera = level_from_own @ problem.cameras(problem.guess)[view]
+        floor = level.floor * _usual_energy(self.render(camera, (rows, columns))[0])
+        if problem.skin_line_at is not None:
+            placed = level_from_own @ problem.cameras(problem.skin_line_at[None])[view]
+            is_skin = problem.moving.skin_line(placed, (rows, columns), self.pixel)
+            fixed = replace(fixed, weight=np.where(is_skin, _SKIN_WEIGHT, 1) * fixed.weight)
+        target = make_target(fixed, level.metric, floor, level.emphasis)
+        if problem.backdrop:
+            in_world = camera @ np.linalg.inv(problem.world_from_ct(problem.guess))
+            drrs = [
+                other.renderer(self.pixel).render(in_world @ pose, target.shape, coarse=True)[0]
+                for other, pose in problem.backdrop
+            ]
+            target = replace(target, backdrop=np.sum(drrs, axis=0))
+        return target, level_from_own
 
 
 def _usual_energy(image: Floats) -> float:
-    """The mean squared central difference where there is any, with the strongest tenth cut off."""
+    """The mean squared central difference where there is any, with the strongest tenth clipped."""
     energy = (image[1:-1, 2:] - image[1:-1, :-2]) ** 2 + (image[2:, 1:-1] - image[:-2, 1:-1]) ** 2
     energy = energy[energy > 1e-6 * energy.max()]
     return float(np.minimum(energy, np.percentile(energy, 90)).mean()) if energy.size else 0.0

@@ -3,7 +3,6 @@
 import numpy as np
 
 from swarmfit._arrays import Bools, Floats
-from swarmfit.xray.geometry import box_within, transform_pixels
 from swarmfit.xray.registration import masks
 from swarmfit.xray.registration.resampling import Resampler
 from swarmfit.xray.similarity import PATCH, Fixed
@@ -11,6 +10,8 @@ from swarmfit.xray.similarity import PATCH, Fixed
 _LEAST_SIDE = 2 * PATCH
 # A milder reduction would blur the image and save little.
 _LEAST_REDUCTION = 1.4
+# In a level's pixels. With less, the noise of real, edge-enhanced X-rays drowns their bones.
+_LEVEL_BLUR = 0.8
 
 
 class FixedImage:
@@ -22,12 +23,13 @@ class FixedImage:
     Attributes:
         shape: The whole X-ray's.
         step: The size of the finest pixels, in the X-ray's own.
+        is_blank: Whether no edge is left in it.
     """
 
     def __init__(self, image: Floats, mask: Bools | None, box: Floats, finest: float) -> None:
         if min(image.shape) < _LEAST_SIDE:
             raise ValueError(f"an X-ray needs at least {_LEAST_SIDE} pixels a side")
-        self.shape, box = image.shape, box_within(box, image.shape)
+        self.shape = image.shape
         starts = np.minimum(box[:, 0] + 0.5, np.subtract(image.shape, _LEAST_SIDE)).astype(int)
         ends = np.maximum(np.ceil(box[:, 1] + 0.5), starts + _LEAST_SIDE).astype(int)
         window = np.s_[starts[0] : ends[0], starts[1] : ends[1]]
@@ -44,20 +46,21 @@ class FixedImage:
             self.step = 1.0
 
         kept = ~masks.grown(~kept, 2)
-        kept &= ~masks.sharp_edges(image, kept)
+        kept &= ~masks.instrument_edges(image, kept)
         kept &= ~masks.collimator(image, kept)
         gradient = np.array(np.gradient(image)[::-1])
         # Dividing by its local size makes the gradient independent of the image's grey scale.
         gradient /= masks.local_median(np.sqrt((gradient**2).sum(axis=0)), kept)
+        self.is_blank = not gradient[:, kept].any()
         self._weight = kept.astype(np.float32)
         self._weighted = np.array([image, *gradient]) * self._weight
 
-    def level(self, step: float, box: Floats) -> tuple[Fixed, Floats]:
-        """`box` on pixels of `step` of the X-ray's own; and the 3×3 map from those to the new ones."""
+    def level(self, step: float) -> tuple[Fixed, Floats]:
+        """On pixels of `step` of the X-ray's own; and the 3×3 map from those to the new ones."""
         shape = self._weight.shape
-        box = transform_pixels(self._finest_from_own, box.T[:, ::-1])[:, ::-1].T
-        box = box_within(box, shape)
-        shrink = Resampler.covering(shape, box, max(step / self.step, 1), PATCH)
+        shrink = Resampler.covering(
+            shape, np.c_[[0, 0], shape] - 0.5, max(step / self.step, 1), PATCH, _LEVEL_BLUR
+        )
         weight = shrink(self._weight)
         planes = np.array([shrink(plane) for plane in self._weighted]) / (weight + 1e-3)
         return Fixed(planes[0], planes[1:], weight**2), shrink.new_from_old @ self._finest_from_own

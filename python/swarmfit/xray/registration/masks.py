@@ -1,13 +1,18 @@
 """Which pixels of an X-ray show anatomy. Nothing here depends on whether bone is bright or dark."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from swarmfit._arrays import Bools, Floats
+from swarmfit.xray.similarity import block_sums
 
 SHARP = 4.0
 """An edge this many times sharper than its surroundings is metal's, or the collimator's."""
+# In pixels. Edge enhancement makes bone as sharp as metal, but only in short stretches.
+_SHORTEST_EDGE = 20
 _SAMPLE_STEP, _WINDOW = 4, 9
 
 
@@ -53,14 +58,35 @@ def local_median(values: Floats, kept: Bools) -> Floats:
     return medians
 
 
-def sharp_edges(image: Floats, kept: Bools) -> Bools:
-    """The outlines of instruments and of the collimator. Anatomy shows through what they enclose."""
+def instrument_edges(image: Floats, kept: Bools) -> Bools:
+    """The outlines of instruments and of the collimator. Anatomy shows through what they enclose.
+
+    They are sought at half the resolution too, where those of a blurred image are sharp.
+    """
+    rows, columns = image.shape[0] // 2 * 2, image.shape[1] // 2 * 2
+    halved = block_sums(image[:rows, :columns], 2), kept[:rows:2, :columns:2]
+    edges = _sharp_edges(image, kept)
+    edges[:rows, :columns] |= _sharp_edges(*halved).repeat(2, axis=0).repeat(2, axis=1)
+    return edges
+
+
+def _sharp_edges(image: Floats, kept: Bools) -> Bools:
     detail = ndimage.gaussian_filter(image, 0.7, truncate=3) - ndimage.gaussian_filter(
         image, 1.65, truncate=3
     )
     down, across = np.gradient(detail)
     sharpness = np.sqrt(down**2 + across**2)
-    return grown(sharpness > SHARP * local_median(sharpness, kept))
+    return _long_parts(grown(sharpness > SHARP * local_median(sharpness, kept)))
+
+
+def _long_parts(mask: Bools) -> Bools:
+    parts = np.empty(mask.shape, np.int32)
+    ndimage.label(mask, np.ones((3, 3), bool), output=parts)
+    extents = [
+        math.hypot(rows.stop - rows.start, columns.stop - columns.start)
+        for rows, columns in ndimage.find_objects(parts)
+    ]
+    return (np.array([0, *extents]) > _SHORTEST_EDGE)[parts]
 
 
 def collimator(image: Floats, inside_edges: Bools) -> Bools:

@@ -1,11 +1,12 @@
 """The moving volume: a CT, or one of its bones, ready to be rendered at any resolution."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import ndimage
 
-from swarmfit._arrays import Floats
+from swarmfit._arrays import Bools, Floats, Ints
 from swarmfit.xray.registration import attenuation
 from swarmfit.xray.registration.attenuation import IntensityWindow
 from swarmfit.xray.renderers import Device, Renderer, resolve_device
@@ -14,12 +15,17 @@ from swarmfit.xray.volume import Grid, Volume
 # Bounds the time and memory that preparing a large CT takes.
 _MAX_VOXELS = 20_000_000
 _SAMPLE_POINTS = 400
+# The outline is where rays cross this much tissue. The skin line reaches this far in and out from
+# it: over a scalp and the skull under it. They were chosen on X-rays of two heads.
+_OUTLINE_CHORD_MM, _SKIN_LINE_MM = 27.0, (10.0, 8.0)
+_OUTLINE_VOXEL_MM = 6.0
 
 
 class MovingVolume:
     """Renderers of a volume's bones. A part of a CT is given the whole CT's `window`.
 
     Attributes:
+        device: Where swarms are scored.
         sample_points: Points in the bones. Poses are compared by how far they move them.
     """
 
@@ -32,7 +38,7 @@ class MovingVolume:
     ) -> None:
         self.volume = volume
         self.device = resolve_device(device)
-        self._renderers: dict[tuple[float, tuple[int, ...]], Renderer] = {}
+        self._renderers: dict[tuple[float, tuple[int, ...], Device], Renderer] = {}
         strides = [max(1, side // 64) for side in volume.values.shape]
         sample = volume.values[:: strides[0], :: strides[1], :: strides[2]].astype(np.float32)
         self.window = window or attenuation.intensity_window(
@@ -42,14 +48,29 @@ class MovingVolume:
         self._may_hold_agent = self.window.has_soft_tissue and not single_bone
         # In a box cut out of the body, soft tissue would draw the box and little else.
         self._has_outline = self._may_hold_agent and self._cut_faces.sum() < 5
-        self.sample_points = volume.world_points(_bone_voxels(sample, self.window) * strides)
+        bone = (
+            sample.clip(self.window.bone, self.window.densest) - self.window.bone
+        ) * self.window.gain
+        self._subtract_agent(bone, strides)
+        self.sample_points = volume.world_points(_spread_over(bone) * strides)
 
-    def renderer(self, pixel: float, soft_tissue: float) -> Renderer:
+    def renderer(self, pixel: float, soft_tissue: float = 0.0, device: Device = "cpu") -> Renderer:
         """Bone and a share of the soft tissue, on voxels of about `pixel` mm."""
-        key = (soft_tissue if self._has_outline else 0.0, self._factors(pixel))
+        key = (soft_tissue if self._has_outline else 0.0, self._factors(pixel), device)
         if key not in self._renderers:
-            self._renderers[key] = Renderer(self._attenuation(*key), self.device)
+            self._renderers[key] = Renderer(self._attenuation(*key[:2]), device)
         return self._renderers[key]
+
+    def skin_line(self, camera: Floats, shape: tuple[int, int], pixel: float) -> Bools:
+        """The pixels, of `pixel` mm, that lie near the body's outline in a (1, 3, 4) camera."""
+        if not self._has_outline:
+            return np.zeros(shape, bool)
+        drr = self.renderer(_OUTLINE_VOXEL_MM, soft_tissue=1.0).render(camera, shape, coarse=True)[
+            0
+        ]
+        is_air = drr < _OUTLINE_CHORD_MM * (self.window.bone - self.window.air) * self.window.gain
+        inwards, outwards = (2 * int(reach / pixel) + 1 for reach in _SKIN_LINE_MM)
+        return ndimage.maximum_filter(is_air, inwards) & ndimage.maximum_filter(~is_air, outwards)
 
     def _factors(self, size: float) -> tuple[int, ...]:
         spacing, shape = self.volume.spacing, np.array(self.volume.values.shape)
@@ -63,13 +84,17 @@ class MovingVolume:
         factors = self._factors(attenuation.AGENT_BLOCK_MM)
         return attenuation.contrast_agent(self.volume, self.window, factors)
 
+    def _subtract_agent(self, bone: Floats, factors: Sequence[int]) -> None:
+        """The X-ray has no contrast agent."""
+        if self._may_hold_agent:
+            scales = np.divide(factors, self._factors(attenuation.AGENT_BLOCK_MM))
+            attenuation.subtract_blocks(bone, self._agent, scales)
+
     def _attenuation(self, soft_tissue: float, factors: tuple[int, ...]) -> Grid:
         window = self.window
         grid = self.volume.reduced(factors, window.bone, window.densest, window.gain)
         values = grid.values
-        if self._may_hold_agent:  # the X-ray has none
-            scales = np.divide(factors, self._factors(attenuation.AGENT_BLOCK_MM))
-            attenuation.subtract_blocks(values, self._agent, scales)
+        self._subtract_agent(values, factors)
         if soft_tissue:
             gain = window.gain * soft_tissue
             values += self.volume.reduced(factors, window.air, window.bone, gain).values
@@ -77,8 +102,8 @@ class MovingVolume:
         return grid
 
 
-def _bone_voxels(sample: NDArray[np.float32], window: IntensityWindow) -> NDArray[np.intp]:
+def _spread_over(bone: Floats) -> Ints:
     """The indices of voxels that are spread evenly over the bones' mass."""
-    mass = np.cumsum(sample.clip(window.bone, window.densest) - window.bone + 1e-12, dtype=float)
+    mass = np.cumsum(bone + 1e-15, dtype=float)
     picks = np.searchsorted(mass, (np.arange(_SAMPLE_POINTS) + 0.5) / _SAMPLE_POINTS * mass[-1])
-    return np.transpose(np.unravel_index(picks, sample.shape))
+    return np.transpose(np.unravel_index(picks, bone.shape))

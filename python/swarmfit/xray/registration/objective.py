@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swarmfit._arrays import Floats
-from swarmfit.xray.registration.cost import Cost, level_for
+from swarmfit._defaults import MAX_ROTATION, MAX_TRANSLATION, METRIC, RESOLUTION
+from swarmfit.xray.registration.cost import Cost
 from swarmfit.xray.registration.moving import MovingVolume
 from swarmfit.xray.registration.problem import Problem
+from swarmfit.xray.registration.schedule import standalone_level
+from swarmfit.xray.registration.settings import as_limits
 from swarmfit.xray.renderers import Device
 from swarmfit.xray.similarity import Metric, check_metric
 from swarmfit.xray.view import View, as_views
@@ -32,18 +35,19 @@ class PoseObjective:
         volume: Volume,
         views: View | Iterable[View],
         *,
-        resolution: int = 64,
-        max_rotation: float = 20,
-        max_translation: float = 50,
-        metric: Metric = "gradient-correlation",
+        resolution: int = RESOLUTION,
+        max_rotation: float = MAX_ROTATION,
+        max_translation: float = MAX_TRANSLATION,
+        metric: Metric = METRIC,
         device: Device = "auto",
     ) -> None:
         check_metric(metric)
         views = as_views(views)
+        moving = MovingVolume(volume, device)
         problem = Problem.rigid(
-            MovingVolume(volume, device), views, np.eye(4), max_rotation, max_translation
+            moving, views, as_limits(max_rotation, max_translation), side=resolution
         )
-        self._cost = Cost(problem, level_for(metric, resolution))
+        self._cost = Cost(problem, standalone_level(metric, resolution), moving.device)
         self.bounds = np.c_[-problem.limits, problem.limits]
         self._again = functools.partial(
             type(self),

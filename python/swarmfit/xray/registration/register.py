@@ -1,16 +1,19 @@
 """`register`: from a CT and X-rays to a pose and a verdict."""
 
+import time
 from collections.abc import Iterable
 
-import numpy as np
-
 from swarmfit._arrays import Seed
+from swarmfit._defaults import MAX_ROTATION, MAX_TRANSLATION, METRIC, STRATEGY
+from swarmfit._progress import Watcher
 from swarmfit.optimize.strategy import StrategyLike
+from swarmfit.xray.registration import schedule
+from swarmfit.xray.registration.fit import as_registration
 from swarmfit.xray.registration.moving import MovingVolume
 from swarmfit.xray.registration.problem import Problem
-from swarmfit.xray.registration.registrar import Flat, Registrar
 from swarmfit.xray.registration.result import Registration
-from swarmfit.xray.registration.search import Progress
+from swarmfit.xray.registration.settings import Flat, Settings, as_limits
+from swarmfit.xray.registration.solve import solve_flat, solve_whole
 from swarmfit.xray.renderers import Device
 from swarmfit.xray.similarity import Metric
 from swarmfit.xray.view import View, as_views
@@ -21,14 +24,14 @@ def register(
     volume: Volume,
     views: View | Iterable[View],
     *,
-    max_rotation: float = 20,
-    max_translation: float = 50,
-    metric: Metric = "gradient-correlation",
-    strategy: StrategyLike = "auto",
+    max_rotation: float = MAX_ROTATION,
+    max_translation: float = MAX_TRANSLATION,
+    metric: Metric = METRIC,
+    strategy: StrategyLike = STRATEGY,
     search: Flat | None = None,
     device: Device = "auto",
     rng: Seed = None,
-    progress: Progress | None = None,
+    progress: Watcher | None = None,
 ) -> Registration:
     """Finds where a CT lies in one or more X-rays.
 
@@ -39,14 +42,25 @@ def register(
         max_translation: How far its centre may move along each, in mm.
         metric: The score that the result maximizes: "gradient-correlation", "ncc",
             "gradient-orientation" or "mutual-information".
-        strategy: The swarms'. "auto" has an adaptive inertia that was tuned on registration.
+        strategy: How the swarms move. "auto" is the one that the search was tuned with.
         search: A `Flat` search, in place of the one from coarse to fine.
-        device: "cpu", "gpu", or "auto" for a hardware GPU if there is one.
+        device: Where the swarms are scored: "cpu", "gpu", or "auto", which is the CPU.
         rng: A seed or generator.
-        progress: Is called with each `Step` of the search.
+        progress: Is called with a `Tick` as the search goes on.
     """
-    registrar = Registrar(metric, strategy, rng, progress)
+    began, listed = time.perf_counter(), as_views(views)
+    settings = Settings(metric, strategy, rng, progress)
+    limits = as_limits(max_rotation, max_translation)
     problem = Problem.rigid(
-        MovingVolume(volume, device), as_views(views), np.eye(4), max_rotation, max_translation
+        MovingVolume(volume, device),
+        listed,
+        limits,
+        margin=schedule.PAST_LIMITS,
+        side=search.resolution if search else 0,
     )
-    return registrar.flat(problem, search) if search else registrar.solve(problem)
+    fit = (
+        solve_flat(problem, search, settings)
+        if search
+        else solve_whole(problem, schedule.WHOLE_CT, settings)
+    )
+    return as_registration(fit, listed, volume.center, began)

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from swarmfit._arrays import Floats
 
-_BLUR = 0.5
-"""The Gaussian's σ, in new pixels: near the blur of a DRR of a CT reduced to match."""
+_LEAST_BLUR = 0.5
+"""The Gaussian's σ, in new pixels, that just keeps aliasing low."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +21,21 @@ class Resampler:
     new_from_old: Floats
 
     @classmethod
-    def covering(cls, shape: tuple[int, ...], box: Floats, step: float, multiple: int = 1) -> Self:
+    def covering(
+        cls,
+        shape: tuple[int, ...],
+        box: Floats,
+        step: float,
+        multiple: int = 1,
+        blur: float = _LEAST_BLUR,
+    ) -> Self:
         """`box` is [[top, bottom], [left, right]] and `step` the new pixels' size, in old pixels."""
         counts = (
             np.maximum(1, np.ceil((box[:, 1] - box[:, 0]) / step / multiple)).astype(int) * multiple
         )
         starts = box.mean(axis=1) - step * (counts - 1) / 2
         down, across = (
-            _kernel(shape[axis], starts[axis] + step * np.arange(counts[axis]), _BLUR * step)
+            _kernel(shape[axis], starts[axis] + step * np.arange(counts[axis]), blur * step)
             for axis in (0, 1)
         )
         return cls(

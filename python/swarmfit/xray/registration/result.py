@@ -52,6 +52,21 @@ class Step(NamedTuple):
     score: float
 
 
+@dataclass(frozen=True)
+class ViewResult:
+    """How well the pose fits one X-ray.
+
+    Attributes:
+        score: From 0 to 1. None in a stored result of several views that did not record it.
+        polarity: How the X-ray shows bone.
+    """
+
+    verdict: Verdict
+    reason: str
+    score: float | None
+    polarity: Polarity
+
+
 @dataclass(frozen=True, eq=False)
 class Registration:
     """Where the CT lies, and how far to trust that.
@@ -64,7 +79,8 @@ class Registration:
         score: How well the bones' edges match the X-rays', from 0 to 1.
         runners_up: The next best poses, the best first.
         uncertainty: Along each axis.
-        polarities: For each view, how it shows bone.
+        views: For each view, its own verdict and score.
+        center: The middle of what was registered, in the CT's coordinates.
         history: The course of the search.
         seconds: The time taken, preparation included. For a bone, that of all the bones.
     """
@@ -76,9 +92,19 @@ class Registration:
     score: float
     runners_up: tuple[RunnerUp, ...]
     uncertainty: Uncertainty
-    polarities: tuple[Polarity, ...]
+    views: tuple[ViewResult, ...]
+    center: Floats
     history: tuple[Step, ...]
     seconds: float
+
+    @property
+    def polarities(self) -> tuple[Polarity, ...]:
+        return tuple(view.polarity for view in self.views)
+
+    @property
+    def center_shift(self) -> Floats:
+        """How far `center` lies from where the given cameras had it, in the world's LPS mm."""
+        return self.world_from_ct[:3] @ [*self.center, 1] - self.center
 
     def doubted(self, verdict: Verdict, reason: str) -> "Registration":
         return replace(self, verdict=verdict, reason=reason)

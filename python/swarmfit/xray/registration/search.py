@@ -1,187 +1,138 @@
-"""The search: swarms on coarse images, then fewer and fewer poses on finer ones."""
+"""Runs schedules, and gathers the peaks that a pose is to be judged against."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from swarmfit._arrays import Floats
+from swarmfit._progress import Tick, Watcher
 from swarmfit.optimize.strategy import Strategy
-from swarmfit.optimize.swarm import Swarm
-from swarmfit.xray.registration.cost import Cost, PyramidLevel
-from swarmfit.xray.registration.newton import (
-    half_pixel_moves,
-    hessian_axes,
-    refine,
-    whitened_basis,
-)
+from swarmfit.xray.registration import schedule
+from swarmfit.xray.registration.candidates import Candidates
+from swarmfit.xray.registration.cost import Cost
+from swarmfit.xray.registration.gauss_newton import gauss_newton
 from swarmfit.xray.registration.problem import Problem
 from swarmfit.xray.registration.result import Step
-
-Progress: TypeAlias = Callable[[Step], object]
-
-# Each finds poses that the other misses.
-_CAPTURE = (
-    PyramidLevel(24, soft_tissue=0.7, floor=0.02, metric="gradient-orientation"),
-    PyramidLevel(32, soft_tissue=0.5, floor=0.02, emphasis=0.5),
-)
-_SMALL_BONE = PyramidLevel(40, soft_tissue=0.0, floor=0.05, emphasis=0.6)
-_MIDDLE = PyramidLevel(64, soft_tissue=0.0, floor=0.1, emphasis=0.7)
-JUDGING = PyramidLevel(128, soft_tissue=0.0, floor=0.2, emphasis=0.9)
-FINEST = PyramidLevel(256, soft_tissue=0.0, floor=0.2, emphasis=0.9, least_pixel=0.25)
-
-BASIN = 2.0
-"""Poses whose reprojections lie within this many of the judging level's pixels count as one."""
-RIVAL = 0.85
-"""A pose with this share of the best score fits about as well."""
-_CLOSE = 0.7
-_SIDE_PEAK = 1.3
-"""Where side peaks lie, in lengths from the peak to its foot."""
+from swarmfit.xray.registration.schedule import Plan, Schedule, Stage
+from swarmfit.xray.registration.starts import Starts
+from swarmfit.xray.registration.swarms import SwarmOptimizer
 
 
-@dataclass
-class Search:
-    """The steps of which every kind of registration is made. Each returns poses, the best first."""
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """All that the assessment reads. Scores are those of the ranking level.
+
+    Attributes:
+        polished_in: The problem in which the best peak was placed. It has the same vectors.
+        vector: The pose to return. It lies within the limits.
+        peaks: The distinct peaks of the score, whatever the limits.
+        view_peaks: If there are several views, the same for each alone.
+        mirror_scores: For each view, the best score of the patient's mirror image. May be empty.
+    """
 
     problem: Problem
-    strategy: Strategy
-    rng: np.random.Generator
-    progress: Progress | None
-    history: list[Step] = field(default_factory=list)
-    evaluations: int = 0
+    polished_in: Problem
+    vector: Floats
+    peaks: Candidates
+    view_peaks: tuple[Candidates, ...] = ()
+    mirror_scores: tuple[float, ...] = ()
 
-    def global_search(self, effort: int) -> Floats:
-        """Independent swarms over the whole range."""
-        found = []
-        for level in _CAPTURE if effort == 1 else (*_CAPTURE, _SMALL_BONE):
-            cost = Cost(self.problem, level)
-            count = 12 * effort
-            moves = np.broadcast_to(np.diag(self.problem.limits), (count, 6, 6))
-            poses = self.swarms(
-                cost, np.zeros((count, 6)), moves, particles=80 * effort, iterations=12
-            )
-            found.append(
-                self.distinct(self.refine(cost, poses, 4), cost.pixel / 2)[: 4 + 2 * effort]
-            )
-        ranks = np.concatenate([np.arange(len(poses)) for poses in found])
-        by_rank = np.concatenate(found)[np.argsort(ranks, kind="stable")]
-        # A faint bone can be lost on coarse images though the start is near it.
-        return self.distinct(np.r_[by_rank[:3], np.zeros((1, 6)), by_rank[3:]], cost.pixel / 2)
 
-    def bone_search(self, poses: Floats, effort: int) -> Floats:
-        """Climbs from each pose, and sends swarms around the first few.
+class Search:
+    """One registration's optimizers, and the record of their work."""
 
-        Soft tissue has moved, so bone fits some way off; and a spine fits at each vertebra.
-        """
-        cost = Cost(self.problem, _MIDDLE, near=poses, margin=12)
-        around = self.explore(
-            cost, poses[: 4 * effort], pixels=6, particles=60 * effort, iterations=8
+    def __init__(self, strategy: Strategy, rng: np.random.Generator, progress: Watcher) -> None:
+        self.history: list[Step] = []
+        self._progress = progress
+        self._swarms = SwarmOptimizer(strategy, rng, self._record_swarms)
+        self._evaluations = 0
+        self._tick = Tick("", 0, 1)
+
+    def find(self, problem: Problem, stages: Schedule, starts: Floats, title: str) -> Findings:
+        """The peaks that a schedule finds, and the best pose within the limits."""
+        coarser = tuple(stage for stage in stages if stage.level != schedule.FINEST)
+        ranked = self._run(problem, coarser, starts, title)
+        polished_in = problem.without_skin_line(ranked.vectors[0])
+        peaks = self._polish(polished_in, stages[len(coarser) :], ranked)
+        peaks = peaks.distinct(problem, Cost(problem, schedule.RANKING).pixel, len(peaks.scores))
+        return Findings(problem, polished_in, self._within_limits(polished_in, peaks), peaks)
+
+    def cross_check(self, findings: Findings, plan: Plan) -> Findings:
+        """Adds what each view finds by itself, and how well a mirrored patient fits it."""
+        problem, best = findings.problem, findings.peaks.vectors[:1]
+        alone = [problem.of_view(view) for view in range(len(problem.images))]
+        view_peaks = tuple(
+            self._run(each, plan.single_view, best, "each view alone")
+            for each in (alone if len(alone) > 1 and plan.single_view else ())
         )
-        return self.distinct(self.refine(cost, np.r_[poses, around], 5), 1.5 * cost.pixel)
+        mirror_scores = tuple(
+            self._run(each.mirrored(best[0]), plan.mirror, each.guess, "mirror image").scores[0]
+            for each in (alone if plan.mirror else ())
+        )
+        return replace(findings, view_peaks=view_peaks, mirror_scores=mirror_scores)
 
-    def nearby(self) -> Floats:
-        """The best fit near the start."""
-        start = np.zeros((1, 6))
-        cost = Cost(self.problem, _MIDDLE, near=start, margin=8)
-        around = self.explore(cost, start, pixels=3, particles=40, iterations=6)
-        poses = self.distinct(self.refine(cost, np.r_[start, around], 5), cost.pixel)
-        cost = Cost(self.problem, JUDGING, near=poses)
-        return self.distinct(self.refine(cost, poses, 6), BASIN * cost.pixel)
+    def repolish(self, findings: Findings, problem: Problem) -> Findings:
+        """Moves the best peak to its top in a `problem` that has the same vectors."""
+        vectors, scores = findings.peaks
+        top = self._ascend(problem, schedule.POLISH, vectors[:1]).vectors
+        peaks = Candidates(np.r_[top, vectors[1:]], scores)
+        return replace(
+            findings, polished_in=problem, vector=self._within_limits(problem, peaks), peaks=peaks
+        )
 
-    def rank(self, poses: Floats) -> Floats:
-        """The peaks above the poses, at the level where they are judged."""
-        cost = Cost(self.problem, JUDGING, near=poses, margin=8)
-        poses = self.refine(cost, poses, 5)
-        # The best may be a side peak, and a close second may still be on the slope of the best.
-        axes = _SIDE_PEAK * hessian_axes(cost, poses[0])
-        limits = self.problem.limits
-        beside = self.refine(cost, (poses[0] + np.r_[axes, -axes]).clip(-limits, limits), 2)
-        poses = np.r_[poses, beside]
-        scores = cost(poses)
-        poses, scores = poses[np.argsort(-scores, kind="stable")], -np.sort(-scores)
-        close = scores >= _CLOSE * scores[0]
-        climbed = self.refine(cost, self.distinct(poses[close], cost.pixel / 2)[:5], 10)
-        return self.distinct(np.r_[climbed, poses[~close]], cost.pixel / 2)[:8]
+    def swarm(self, problem: Problem, starts: Starts, best: Floats, title: str) -> Floats:
+        """The best vector of some swarms, with no local finish."""
+        self._tick = Tick(title, 0, 1)
+        return starts(problem, best, self._swarms).vectors[0]
 
-    def finish(self, poses: Floats) -> tuple[Cost, Floats, Floats]:
-        """The finest level, which decides among close contenders; one pose for each basin; and
-        each one's score as a share of the first's."""
-        judging = Cost(self.problem, JUDGING, near=poses)
-        shares = judging(poses)
-        shares /= shares.max() + 1e-30
-        close = shares >= min(RIVAL, shares.max())
-        finest = Cost(self.problem, FINEST, near=poses[close])
-        climbed, scores = self.polish(finest, poses[close])
-        poses = np.r_[climbed, poses[~close]]
-        shares = np.r_[scores / (scores[0] + 1e-30), shares[~close]]
-        order = np.argsort(-shares, kind="stable")
-        kept = order[self._apart(poses[order], BASIN * judging.pixel)]
-        return finest, poses[kept], shares[kept]
+    def _run(self, problem: Problem, stages: Schedule, starts: Floats, title: str) -> Candidates:
+        """Each of `starts` also goes straight to the ranking level, and what has been ranked skips
+        coarser stages: a faint bone's peak may not exist on their levels."""
+        ranked = coarse = starts
+        for done, stage in enumerate(stages):
+            self._tick = Tick(title, done, len(stages))
+            is_ranking = stage.level == schedule.RANKING
+            handed = np.r_[ranked, coarse] if is_ranking else coarse
+            best = coarse if len(coarse) and not is_ranking else ranked
+            added = [propose(problem, best, self._swarms).vectors for propose in stage.starts]
+            found = self._ascend(problem, stage, np.concatenate([handed, *added]))
+            ranked, coarse = (found.vectors, starts[:0]) if is_ranking else (ranked, found.vectors)
+        self._progress(self._tick._replace(done=len(stages)))
+        return found
 
-    def polish(self, cost: Cost, poses: Floats) -> tuple[Floats, Floats]:
-        """The very tops of the peaks, and their scores."""
-        return refine(cost, self.refine(cost, poses, 4), 4, moves_at=whitened_basis)
+    def _ascend(
+        self, problem: Problem, stage: Stage, vectors: Floats, limits: Floats | None = None
+    ) -> Candidates:
+        cost = Cost(problem, stage.level)
+        if limits is None:
+            limits = problem.limits + problem.parameterization.slack
+        found, renderings = gauss_newton(cost, vectors, stage.iterations, stage.tolerance, limits)
+        self._record("Gauss–Newton", cost, renderings, found.scores[0])
+        return found.distinct(problem, cost.pixel / 2, stage.keep)
 
-    def explore(
-        self, cost: Cost, poses: Floats, pixels: float, particles: int, iterations: int
-    ) -> Floats:
-        """A swarm around each pose, as far out as moves the bones' reprojections by `pixels`."""
-        moves = np.array([2 * pixels * half_pixel_moves(cost, pose) for pose in poses])
-        # One view leaves some moves almost unseen. Those would go far past the range.
-        limits = self.problem.limits
-        lengths = np.linalg.norm(moves / np.maximum(limits, 1e-9), axis=2, keepdims=True)
-        return self.swarms(cost, poses, moves / np.maximum(1, 2 * lengths), particles, iterations)
+    def _polish(self, problem: Problem, stages: Schedule, ranked: Candidates) -> Candidates:
+        """The finest level decides among the peaks that are close to the best."""
+        vectors, scores = ranked
+        is_close = scores >= schedule.POLISHED_SHARE * scores[0]
+        polished = self._run(problem, stages, vectors[is_close], "finest level")
+        rescaled = scores[0] * (polished.scores / (polished.scores[0] + 1e-30))
+        return Candidates.ranked(
+            np.r_[polished.vectors, vectors[~is_close]], np.r_[rescaled, scores[~is_close]]
+        )
 
-    def swarms(
-        self, cost: Cost, centres: Floats, moves: Floats, particles: int, iterations: int
-    ) -> Floats:
-        """One swarm in each box `centre ± moves`. All are scored in one batch an iteration."""
-        limits = self.problem.limits
-        cube = [(-1.0, 1.0)] * 6
-        swarms = [
-            Swarm(
-                cube, strategy=self.strategy, particles=particles, maxiter=iterations, rng=self.rng
-            )
-            for _ in centres
-        ]
+    def _within_limits(self, problem: Problem, peaks: Candidates) -> Floats:
+        if (np.abs(peaks.vectors[0]) <= problem.limits).all():
+            return peaks.vectors[0]
+        vectors = peaks.vectors
+        for stage in schedule.WITHIN_LIMITS:
+            vectors = self._ascend(problem, stage, vectors, problem.limits).vectors
+        return vectors[0]
 
-        def place(index: int, points: Floats) -> Floats:
-            return (centres[index] + points @ moves[index]).clip(-limits, limits)
+    def _record_swarms(self, cost: Cost, evaluations: int, score: float) -> None:
+        self._record("swarms", cost, evaluations, score)
 
-        best = 0.0
-        while asked := {
-            i: place(i, swarm.ask()) for i, swarm in enumerate(swarms) if not swarm.done
-        }:
-            scores = cost(np.concatenate(list(asked.values())))
-            self.evaluations += len(scores)
-            ends = np.cumsum([len(poses) for poses in asked.values()])
-            for index, part in zip(asked, np.split(scores, ends[:-1]), strict=True):
-                swarms[index].tell(-part)
-            best = max(best, scores.max())
-            self._record("swarms", cost, best)
-        return np.array([place(index, swarm.result().x) for index, swarm in enumerate(swarms)])
-
-    def refine(self, cost: Cost, poses: Floats, steps: int) -> Floats:
-        poses, scores = refine(cost, poses, steps)
-        self.evaluations += 31 * steps * len(poses)
-        self._record("Newton steps", cost, scores[0])
-        return poses
-
-    def distinct(self, poses: Floats, distance: float) -> Floats:
-        """Drops each pose whose reprojections lie within `distance` mm of an earlier one's."""
-        return poses[self._apart(poses, distance)]
-
-    def _apart(self, poses: Floats, distance: float) -> list[int]:
-        reprojections = self.problem.reprojections(poses, self.problem.points_in_view(poses[0]))
-        kept = [0]
-        for index in range(1, len(poses)):
-            if np.linalg.norm(reprojections[kept] - reprojections[index], axis=1).min() > distance:
-                kept.append(index)
-        return kept
-
-    def _record(self, method: str, cost: Cost, score: float) -> None:
-        step = Step(f"{method}, {cost.pixel:.2g} mm pixels", self.evaluations, float(score))
-        self.history.append(step)
-        if self.progress:
-            self.progress(step)
+    def _record(self, method: str, cost: Cost, evaluations: int, score: float) -> None:
+        self._evaluations += evaluations
+        stage = f"{method}, {cost.pixel:.2g} mm pixels"
+        self.history.append(Step(stage, self._evaluations, float(score)))
+        self._progress(self._tick._replace(note=f"{stage}: best score {score:.3f}"))

@@ -1,13 +1,15 @@
 """Two devices behind one interface: batches of cameras in, images or scores out."""
 
-from typing import Literal, Protocol, TypeAlias
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from swarmfit import _native
 from swarmfit._arrays import Floats
-from swarmfit.xray.renderers.adapters import gpu_device, has_hardware_gpu
+from swarmfit.xray.renderers.adapters import gpu_device
 from swarmfit.xray.renderers.cpu import CpuKernel
-from swarmfit.xray.similarity import Target
+from swarmfit.xray.similarity import PATCH, Target
 from swarmfit.xray.volume import Grid
 
 Device: TypeAlias = Literal["auto", "cpu", "gpu"]
@@ -17,17 +19,30 @@ class Kernel(Protocol):
     """`rays` is (cameras, 4, 3), in voxel indices: the source, then the direction of the ray through
     pixel (0, 0), and its change for each column and for each row."""
 
-    def render(self, rays: Floats, images: Floats) -> None: ...
-    def score(self, rays: Floats, target: Target) -> Floats: ...
+    def render(self, rays: Floats, images: Floats, coarse: bool) -> None: ...
+    def score(self, rays: Sequence[Floats], targets: Sequence[Target]) -> Floats: ...
+
+
+class Linearization(NamedTuple):
+    """The gradient correlation near each of some cameras.
+
+    Attributes:
+        patches: (cameras, patch rows, patch columns, 2 + parameters): a patch's share of the score,
+            the most that the DRR's contrast there would allow, and the share's gradient.
+        totals: Their sums over each image.
+        curvatures: The Gauss–Newton estimate of the negated Hessian of the score's magnitude.
+    """
+
+    patches: Floats
+    totals: Floats
+    curvatures: Floats
 
 
 def resolve_device(device: Device) -> Literal["cpu", "gpu"]:
-    """With "auto", a hardware GPU if there is one: software adapters are slower than the CPU kernel."""
+    """ "auto" is the CPU, since the shaders have not yet been checked on a real GPU."""
     if device not in ("auto", "cpu", "gpu"):
         raise ValueError(f"unknown device {device!r}: choose from auto, cpu, gpu")
-    if device == "auto":
-        return "gpu" if has_hardware_gpu() else "cpu"
-    return device
+    return "cpu" if device == "auto" else device
 
 
 class Renderer:
@@ -44,22 +59,34 @@ class Renderer:
 
             self._kernel = GpuKernel(attenuation, shared)
 
-    def render(self, matrices: Floats, shape: tuple[int, int]) -> Floats:
+    def render(self, matrices: Floats, shape: tuple[int, int], coarse: bool = False) -> Floats:
+        """A `coarse` image has the quality of those that are scored."""
         images = np.empty((len(matrices), *shape), np.float32)
-        self._kernel.render(self._rays(matrices), images)
+        self._kernel.render(self._rays(matrices), images, coarse)
         return images
 
-    def score(self, matrices: Floats, target: Target) -> Floats:
-        return self._kernel.score(self._rays(matrices), target)
+    def score(self, matrices: Floats, targets: Sequence[Target]) -> Floats:
+        """(targets, cameras), for matrices of the shape (targets, cameras, 3, 4)."""
+        return self._kernel.score([self._rays(each) for each in matrices], targets)
+
+    def linearize(self, matrices: Floats, derivatives: Floats, target: Target) -> Linearization:
+        """`derivatives` are those of the matrices: (cameras, parameters, 3, 4). For the CPU alone."""
+        assert isinstance(self._kernel, CpuKernel)
+        count, parameters = derivatives.shape[:2]
+        rays = self._rays(matrices)
+        # A point is the source plus its depth times its pixel's ray. See `Motion` in linearize.rs.
+        point_from_pixel = np.zeros((count, 1, 4, 4))
+        point_from_pixel[:, 0, :3] = rays[:, [2, 3, 1, 0]].swapaxes(1, 2)
+        point_from_pixel[..., 3, 3] = 1
+        motions = derivatives @ (self._world_from_index @ point_from_pixel)
+        patches, curvatures = self._kernel.linearize(rays, motions, target)
+        patches = patches.reshape(count, -1, 2 + parameters)
+        return Linearization(
+            patches.reshape(count, -1, target.shape[1] // PATCH, 2 + parameters),
+            np.einsum("npk->nk", patches).astype(float),
+            curvatures.reshape(count, parameters, parameters).astype(float),
+        )
 
     def _rays(self, matrices: Floats) -> Floats:
-        rows = matrices @ self._world_from_index
-        # The inverse by cofactors: for small matrices, several times faster than LAPACK's.
-        a, b = rows[:, [[1], [2], [0]], [1, 2, 0]], rows[:, [[2], [0], [1]], [2, 0, 1]]
-        c, d = rows[:, [[1], [2], [0]], [2, 0, 1]], rows[:, [[2], [0], [1]], [1, 2, 0]]
-        columns = a * b - c * d
-        columns /= np.einsum("ni,ni->n", columns[:, 0], rows[:, 0, :3])[:, None, None]
-        rays = np.empty((len(rows), 4, 3))
-        rays[:, 0] = -np.einsum("nij,ni->nj", columns, rows[:, :, 3])
-        rays[:, 1:] = columns[:, [2, 0, 1]]
-        return rays
+        rows = matrices.reshape(-1, 4) @ self._world_from_index
+        return _native.rays(rows).reshape(-1, 4, 3)

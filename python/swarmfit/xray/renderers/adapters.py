@@ -39,14 +39,6 @@ def adapter_names() -> list[str]:
     return [adapter.summary for adapter in found]
 
 
-def is_software(adapter: Any) -> bool:
-    return adapter.info["adapter_type"] == "CPU"
-
-
-def has_hardware_gpu() -> bool:
-    return importlib.util.find_spec("wgpu") is not None and not all(map(is_software, adapters()))
-
-
 def gpu_device() -> Any:
     """The best adapter's device, which all renderers share."""
     if _adapters_and_owner()[1] != os.getpid():

@@ -1,5 +1,9 @@
 """The Rust kernel."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from swarmfit import _native
 from swarmfit._arrays import Floats
 from swarmfit.xray.similarity import Target
@@ -11,8 +15,13 @@ class CpuKernel:
         steps = attenuation.world_from_index[:3, :3].tolist()
         self._projector = _native.Projector(attenuation.values, steps)
 
-    def render(self, rays: Floats, images: Floats) -> None:
-        self._projector.render(rays, images)
+    def render(self, rays: Floats, images: Floats, coarse: bool) -> None:
+        self._projector.render(rays, images, coarse)
 
-    def score(self, rays: Floats, target: Target) -> Floats:
-        return self._projector.score(rays, target.native)
+    def score(self, rays: Sequence[Floats], targets: Sequence[Target]) -> Floats:
+        pairs = zip(rays, targets, strict=True)
+        return np.array([self._projector.score(each, target.native) for each, target in pairs])
+
+    def linearize(self, rays: Floats, motions: Floats, target: Target) -> list[Floats]:
+        flat = motions.astype(np.float32).reshape(-1, 3, 4)
+        return self._projector.linearize(rays, flat, target.native)

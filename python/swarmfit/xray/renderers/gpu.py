@@ -3,6 +3,7 @@
 import functools
 import struct
 import threading
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -53,6 +54,12 @@ class _Shared:
             layout="auto", compute={"module": module, "entry_point": entry_point}
         )
 
+    def release_outboxes(self) -> None:
+        """An earlier call may have been interrupted."""
+        for outbox in self.outboxes:
+            if outbox.map_state == "mapped":
+                outbox.unmap()
+
     def bind(self, pipeline: Any, *resources: Any) -> tuple[Any, Any]:
         entries = [
             {"binding": index, "resource": resource} for index, resource in enumerate(resources)
@@ -102,63 +109,84 @@ class GpuKernel:
                 shared.images,
             )
 
-    def render(self, rays: Floats, images: Floats) -> None:
+    def render(self, rays: Floats, images: Floats, coarse: bool) -> None:
         _, rows, columns = images.shape
         band = min(rows, max(1, self._pixels_at_once() // columns))
         with self._shared.lock:
+            self._shared.release_outboxes()
             for top in range(0, rows, band):
                 lowered = rays.copy()
                 lowered[:, 1] += top * rays[:, 3]
-                part = images[:, top : top + band]
-                self._run(lowered, part.shape[1:], None, part)
+                self._render_band(lowered, images[:, top : top + band])
 
-    def score(self, rays: Floats, target: Target) -> Floats:
-        scores = np.empty(len(rays), np.float32)
-        with self._shared.lock:
-            self._run(rays, target.shape, self._shared.scorer(target), scores)
+    def score(self, rays: Sequence[Floats], targets: Sequence[Target]) -> Floats:
+        """All the work is queued before any score is read, so the host waits only once."""
+        shared, scores = self._shared, np.empty((len(targets), len(rays[0])), np.float32)
+        outbox, at_once = shared.outboxes[0], _MAX_PIXELS // len(targets)
+        with shared.lock:
+            shared.release_outboxes()
+            for first in range(0, scores.shape[1], at_once):
+                filled = 0
+                for cameras, target in zip(rays, targets, strict=True):
+                    chosen = cameras[first : first + at_once]
+                    for batch in self._batches(len(chosen), target.shape):
+                        commands = self._encode(
+                            chosen[batch], target.shape, shared.scorer(target), outbox, filled
+                        )
+                        shared.device.queue.submit([commands])
+                        filled += scores.itemsize * len(chosen[batch])
+                outbox.map_sync("READ", 0, filled)
+                _empty(outbox, scores[:, first : first + at_once])
         return scores
 
     def _pixels_at_once(self) -> int:
         return min(_MAX_PIXELS, _MAX_SAMPLES // self._depth)
 
-    def _run(
-        self, rays: Floats, shape: tuple[int, ...], scorer: tuple[Any, Any] | None, out: Floats
-    ) -> None:
-        """Fills `out` with images, or with their scores if there is a `scorer`."""
-        shared, (rows, columns) = self._shared, shape
-        queue = shared.device.queue
-        for outbox in shared.outboxes:
-            if outbox.map_state == "mapped":  # an earlier call was interrupted
-                outbox.unmap()
-        queue.write_buffer(
-            shared.scene, 0, self._world_from_texel + struct.pack("2I", columns, rows)
-        )
-        cameras = np.zeros((len(rays), 4, 4), np.float32)
-        cameras[..., :3] = rays[..., ::-1] / np.abs(rays[:, 1:]).max(axis=(1, 2), keepdims=True)
-        cameras[:, 0, :3] = rays[:, 0, ::-1] + 1.5  # the border, and half a texel
-        batch = min(_MAX_CAMERAS, max(1, self._pixels_at_once() // (rows * columns)))
+    def _batches(self, cameras: int, shape: tuple[int, ...]) -> list[slice]:
+        size = min(_MAX_CAMERAS, max(1, self._pixels_at_once() // (shape[0] * shape[1])))
+        return [slice(first, first + size) for first in range(0, cameras, size)]
+
+    def _render_band(self, rays: Floats, images: Floats) -> None:
+        """Each batch is copied out while the next is drawn."""
         under_way: list[tuple[Any, Floats]] = []
-        for number, first in enumerate(range(0, len(rays), batch)):
-            part, outbox = out[first : first + batch], shared.outboxes[number % 2]
-            queue.write_buffer(shared.cameras, 0, cameras[first : first + batch])
-            encoder = shared.device.create_command_encoder()
-            compute = encoder.begin_compute_pass()
-            _dispatch(compute, self._projector, -(-columns // 8), -(-rows // 8), len(part))
-            if scorer:
-                _dispatch(compute, scorer, len(part))
-            compute.end()
-            encoder.copy_buffer_to_buffer(
-                shared.scores if scorer else shared.images, 0, outbox, 0, part.nbytes
-            )
+        for number, batch in enumerate(self._batches(len(rays), images.shape[1:])):
+            outbox = self._shared.outboxes[number % 2]
+            commands = self._encode(rays[batch], images.shape[1:], None, outbox, 0)
             if under_way:
                 under_way[0][0].map_sync("READ", 0, under_way[0][1].nbytes)
-            queue.submit([encoder.finish()])
+            self._shared.device.queue.submit([commands])
             if under_way:
                 _empty(*under_way.pop())
-            under_way.append((outbox, part))
+            under_way.append((outbox, images[batch]))
         for outbox, part in under_way:
             outbox.map_sync("READ", 0, part.nbytes)
             _empty(outbox, part)
+
+    def _encode(
+        self,
+        rays: Floats,
+        shape: tuple[int, ...],
+        scorer: tuple[Any, Any] | None,
+        outbox: Any,
+        offset: int,
+    ) -> Any:
+        """Commands that put images in `outbox`, or their scores if there is a `scorer`."""
+        shared, (rows, columns) = self._shared, shape
+        cameras = np.zeros((len(rays), 4, 4), np.float32)
+        cameras[..., :3] = rays[..., ::-1] / np.abs(rays[:, 1:]).max(axis=(1, 2), keepdims=True)
+        cameras[:, 0, :3] = rays[:, 0, ::-1] + 1.5  # the border, and half a texel
+        scene = self._world_from_texel + struct.pack("2I", columns, rows)
+        shared.device.queue.write_buffer(shared.scene, 0, scene)
+        shared.device.queue.write_buffer(shared.cameras, 0, cameras)
+        encoder = shared.device.create_command_encoder()
+        compute = encoder.begin_compute_pass()
+        _dispatch(compute, self._projector, -(-columns // 8), -(-rows // 8), len(rays))
+        if scorer:
+            _dispatch(compute, scorer, len(rays))
+        compute.end()
+        source, values = (shared.scores, 1) if scorer else (shared.images, rows * columns)
+        encoder.copy_buffer_to_buffer(source, 0, outbox, offset, 4 * values * len(rays))
+        return encoder.finish()
 
 
 def _dispatch(compute: Any, bound: tuple[Any, Any], *workgroups: int) -> None:
