@@ -90,8 +90,8 @@ def best_runs(problem: Problem, studies: Mapping[str, "TracedStudy"]) -> "Figure
     """Some particles of each iteration of each strategy's best run."""
     lines = {}
     for name, study in studies.items():
-        flight = problem.flight(study.trials[study.values.argmin()])
-        some = [np.c_[p[:_PARTICLES_DRAWN], [n] * len(p[:_PARTICLES_DRAWN])] for n, p in flight]
+        course = problem.replay(study.trials[study.values.argmin()])
+        some = [np.c_[p[:_PARTICLES_DRAWN], [n] * len(p[:_PARTICLES_DRAWN])] for n, p in course]
         rows = np.concatenate(some[:: len(some) // 200 + 1])
         lines[name] = rows[:, :-1], rows[:, -1]
     figure, axes, drawn = _parallel(problem, lines, cmap="coolwarm", alpha=0.35)

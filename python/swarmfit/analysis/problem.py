@@ -81,7 +81,7 @@ class Problem:
         )
         return (run for task in tasks for run in task)
 
-    def flight(self, trial: Trial) -> Iterator[tuple[int, Floats]]:
+    def replay(self, trial: Trial) -> Iterator[tuple[int, Floats]]:
         """Each iteration of one run, and the points that it evaluates."""
         swarm, call = Swarm.planned(*trial), self.call
         while not swarm.done:

@@ -75,7 +75,7 @@ def search_volume(
     ball = unit_ball(_SAMPLES, cube.dimensions, generator)
     volumes, clusters, hitting = np.zeros((3, runs, iterations))
     for run, seed in enumerate(draw_seeds(generator, runs)):
-        for iteration, points in problem.flight((plan, seed)):
+        for iteration, points in problem.replay((plan, seed)):
             found = cluster(cube.scaled(points))
             volumes[run, iteration] = sum(ellipsoid.volume for ellipsoid, _ in found)
             clusters[run, iteration] = len(found)
