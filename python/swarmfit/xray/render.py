@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from swarmfit._arrays import Floats
 from swarmfit.xray.camera import Camera
@@ -15,8 +14,12 @@ from swarmfit.xray.volume import Volume
 
 # Along an axis with this many slices, merging them in pairs changes an image by under 0.2% RMS.
 _MERGED_FROM = 448
+# Within this many degrees of that axis, merging three smears a ray no more than two do at 45°.
+_THREE_WITHIN = 28.0
 
-_prepared: WeakKeyDictionary[Volume, dict[tuple[str, int], Renderer]] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[Volume, dict[tuple[str, tuple[int, ...]], Renderer]] = (
+    WeakKeyDictionary()
+)
 
 
 def render(volume: Volume, cameras: Camera | Iterable[Camera], device: Device = "auto") -> Floats:
@@ -36,21 +39,28 @@ def render(volume: Volume, cameras: Camera | Iterable[Camera], device: Device = 
     device = resolve_device(device)
     renderers = _prepared.setdefault(volume, {})
     images = np.empty((len(cameras), *shapes[0]), np.float32)
-    axes = _axes_to_merge(volume, matrices)
-    for axis in np.unique(axes).tolist():
-        if (device, axis) not in renderers:
-            factors = [2 if other == axis else 1 for other in range(3)]
-            renderers[device, axis] = Renderer(volume.attenuation(factors), device)
-        chosen = axes == axis
-        if chosen.all():
-            return renderers[device, axis].render(matrices, shapes[0])
-        images[chosen] = renderers[device, axis].render(matrices[chosen], shapes[0])
+    merges = _merges(volume, matrices)
+    for factors in dict.fromkeys(merges):
+        if (device, factors) not in renderers:
+            renderers[device, factors] = Renderer(volume.attenuation(factors), device)
+        renderer = renderers[device, factors]
+        chosen = [index for index, each in enumerate(merges) if each == factors]
+        if len(chosen) == len(run := range(chosen[0], chosen[-1] + 1)):
+            renderer.render_into(images[run.start : run.stop], matrices[chosen])
+        else:
+            images[chosen] = renderer.render(matrices[chosen], shapes[0])
     return images
 
 
-def _axes_to_merge(volume: Volume, matrices: Floats) -> NDArray[np.intp]:
-    """For each camera, the axis nearest its beam whose slices are thinner than its pixels, or −1."""
-    pixels = millimetres_per_pixel(matrices, volume.center)
-    thin = (volume.spacing <= pixels[:, None]) & (np.array(volume.values.shape) >= _MERGED_FROM)
-    along_beam = np.abs(matrices[:, 2, :3] @ volume.world_from_index[:3, :3]) / volume.spacing**2
-    return np.where(thin.any(axis=1), np.where(thin, along_beam, -1).argmax(axis=1), -1)
+def _merges(volume: Volume, matrices: Floats) -> list[tuple[int, ...]]:
+    """For each camera, how many slices to merge along each axis.
+
+    Only the axis nearest its beam is merged, of those whose slices are thinner than its pixels.
+    """
+    pixels, spacing = millimetres_per_pixel(matrices, volume.center), volume.spacing
+    thin = (spacing <= pixels[:, None]) & (np.array(volume.values.shape) >= _MERGED_FROM)
+    cosines = np.abs(matrices[:, 2, :3] @ volume.world_from_index[:3, :3]) / spacing
+    nearest = np.where(thin, cosines / spacing, -1).argmax(axis=1)
+    counts = np.where(cosines > np.cos(np.radians(_THREE_WITHIN)), 3, 2)
+    factors = np.where(thin & (nearest[:, None] == np.arange(3)), counts, 1)
+    return list(map(tuple, factors.tolist()))

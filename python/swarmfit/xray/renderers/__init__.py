@@ -62,8 +62,11 @@ class Renderer:
     def render(self, matrices: Floats, shape: tuple[int, int], coarse: bool = False) -> Floats:
         """A `coarse` image has the quality of those that are scored."""
         images = np.empty((len(matrices), *shape), np.float32)
-        self._kernel.render(self._rays(matrices), images, coarse)
+        self.render_into(images, matrices, coarse)
         return images
+
+    def render_into(self, images: Floats, matrices: Floats, coarse: bool = False) -> None:
+        self._kernel.render(self._rays(matrices), images, coarse)
 
     def score(self, matrices: Floats, targets: Sequence[Target]) -> Floats:
         """(targets, cameras), for matrices of the shape (targets, cameras, 3, 4)."""
