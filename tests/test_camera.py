@@ -241,3 +241,30 @@ def test_what_cannot_be_triangulated_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             xray.triangulate(cameras, pixels)
+
+
+@pytest.mark.parametrize(("pincushion", "s_curve"), [(0.035, 2), (-0.1, 5), (0.1, -5)])
+def test_a_distortion_is_undone_by_the_rays_and_follows_a_crop_and_a_resize(pincushion, s_curve):
+    plain = camera_around((0, 0, 0), (20, 10, 5), (200, 300))
+    camera = xray.Camera(
+        plain.matrix, plain.shape, xray.Distortion((149.5, 99.5), (150, 150), pincushion, s_curve)
+    )
+    points = np.random.default_rng(0).uniform(-250, 250, (200, 3))
+    pixels = camera.project(points)
+    assert np.cross(camera.rays(pixels), points - camera.source) == pytest.approx(
+        0 * points, abs=1e-6
+    )
+    assert camera.cropped(10, 20, (50, 50)).project(points) == pytest.approx(pixels - [20, 10])
+    assert camera.resized((100, 600)).project(points) == pytest.approx(
+        (pixels + 0.5) * [2, 0.5] - 0.5
+    )
+    at_rim = camera.source + 700 * camera.rays([299.5, 99.5])
+    wanted = 150 * (1 - pincushion - 1j * np.radians(s_curve))
+    assert plain.project(at_rim) == pytest.approx([149.5 + wanted.real, 99.5 + wanted.imag])
+
+
+def test_a_wrong_focal_length_counts_along_the_beam_alone():
+    near, far = (camera_around((0, 0, 0), source=700 * n, sdd=1020 * n) for n in (1, 1.1))
+    error = xray.pose_error(near, far, np.random.default_rng(0).uniform(-20, 20, (50, 3)))
+    assert error.across < 0.05
+    assert error.along == pytest.approx(70, abs=0.5)

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image
 from scenes import phantom, rigid, shoot, write_dicom, write_volume
 from swarmfit import xray
 from swarmfit.cli import run
+from swarmfit.cli.register import _together
 
 FAST = "--device cpu --rng 0"
 
@@ -40,13 +42,9 @@ def swarmfit(inputs, tmp_path, monkeypatch, capfd):
 def test_the_demo_registers_and_draws(swarmfit):
     status, out, err = swarmfit("demo --json")
     assert status == 0
-    assert (
-        json.loads(out)["error_after"]["across"]
-        < 0.3
-        < 10
-        < json.loads(out)["error_before"]["across"]
-    )
-    assert "round 1" in err
+    assert json.loads(out)["error_after"]["across"] < 0.3
+    assert json.loads(out)["description"].startswith("from the front")
+    assert "calibration" in err
     assert np.asarray(Image.open("swarmfit-demo.png")).std() > 20
 
 
@@ -86,6 +84,61 @@ def test_register_writes_every_output(swarmfit, tmp_path):
     ]
 
 
+def test_two_bare_images_are_enough_to_triangulate(swarmfit):
+    status, out, _ = swarmfit(
+        f"register @ct.nii @front.png @side.png -o a.json --report a.html {FAST}"
+    )
+    assert (status, out.count("from the")) == (0, 2)
+    assert "Taken from the front" in Path("a.html").read_text("utf-8")
+    pixels = " ".join(
+        "{},{}".format(*shoot(angles).true.project([7, 4, 12]))
+        for angles in [(0, 0, 0), (80, 0, 0)]
+    )
+    found = json.loads(swarmfit(f"triangulate a.json {pixels} 100,100 100,140 --json")[1])
+    assert found["points"][0] == pytest.approx([7, 4, 12], abs=0.3)
+    assert found["miss_distances"][0] < 0.3 < 10 < found["miss_distances"][1]
+    assert "the rays miss by 0." in swarmfit(f"triangulate a.json {pixels}")[1]
+    assert "each of the 2 views" in swarmfit("triangulate a.json 1,2")[2]
+
+
+def test_a_label_map_alone_gives_the_vertebrae_in_view(swarmfit):
+    status, out, _ = swarmfit(
+        f"register @ct.nii @front.png --label-map @labels.nii -o a.json --report a.html {FAST}"
+    )
+    found = xray.load_json("a.json")
+    assert (status, list(found), "from the front" in out) == (
+        0,
+        [1, 2, 3, 4, 5, 6][: len(found)],
+        True,
+    )
+    assert 5 <= len(found) < 7
+    assert all(shoot().error(bone, label=label).across < 0.5 for label, bone in found.items())
+    assert "choose one with --bone" in swarmfit("triangulate a.json 1,2 3,4")[2]
+
+
+def test_a_start_may_be_anywhere_a_result_or_a_pose(swarmfit):
+    far = rigid([70, 100, -40], [150, -90, 60])
+    np.savetxt("far.txt", shoot().true.moved(np.linalg.inv(far)).matrix)
+    np.savetxt("pose.txt", far, fmt="%.4f")
+    for start in (
+        "anywhere -o a.json",
+        "a.json",
+        "pose.txt",
+        "pose.txt --region 4 --label-map @labels.nii",
+    ):
+        out = swarmfit(f"register @ct.nii @front.png -c far.txt --start {start} --json {FAST}")[1]
+        assert json.loads(out)["verdict"] == "confident"
+        assert np.array(json.loads(out)["world_from_ct"]) == pytest.approx(far, abs=2)
+
+
+def test_a_camera_can_be_called_exact_or_rough(swarmfit):
+    named = "lateral --pixel-spacing 0.90625"
+    assert swarmfit(f"register @ct.nii @front.png -c exact:{named} {FAST}")[0] in (3, 4)
+    for camera in (named, "rough:@away.txt"):
+        assert swarmfit(f"register @ct.nii @front.png -c {camera} -o a.json {FAST}")[0] == 0
+        assert shoot().error(xray.load_json("a.json")).across < 0.3
+
+
 def test_a_named_view_is_aimed_at_a_label_and_bones_get_poses(swarmfit):
     start = "-c ap --pixel-spacing 0.90625 --label-map @labels.nii --aim-at 4"
     status, out, _ = swarmfit(
@@ -113,7 +166,7 @@ def test_a_multi_frame_dicom_is_tracked_by_its_own_tags(swarmfit):
         DistanceSourceToDetector=1020,
         **tags,
     )
-    assert "lacks ImagerPixelSpacing" in swarmfit("register @ct.nii run.dcm")[2]
+    assert "lacks ImagerPixelSpacing" in swarmfit("register @ct.nii run.dcm -c dicom")[2]
     assert (
         swarmfit(
             f"register @ct.nii run.dcm --tag ImagerPixelSpacing=0.90625,0.90625 -o a.json {FAST}"
@@ -185,6 +238,12 @@ def test_two_folders_must_hold_the_same_frames(swarmfit, inputs, tmp_path, first
         assert (status, out.count("confident")) == (0, len(first))
 
 
+def test_a_sequence_that_ends_early_loses_no_frame_of_the_other():
+    view = shoot().view
+    frames = list(_together([iter([view] * 4), iter([view] * 3)]))
+    assert [[each.image.any() for each in frame] for frame in frames[2:]] == [[1, 1], [1, 0]]
+
+
 def test_an_unreadable_frame_of_a_folder_is_flagged_and_the_rest_go_on(swarmfit, inputs, tmp_path):
     (tmp_path / "run").mkdir()
     for number, length in enumerate([None, 300, None]):
@@ -210,7 +269,13 @@ def test_an_unreadable_frame_of_a_folder_is_flagged_and_the_rest_go_on(swarmfit,
             "singular.txt: the camera matrix is singular",
         ),
         ("register @ct.nii @front.png -c @away.txt", "misses the CT"),
-        ("register @ct.nii @front.png", "only a DICOM file describes its own camera"),
+        ("register @ct.nii @front.png -c dicom", "only a DICOM file describes its own camera"),
+        ("register @ct.nii @front.png -c exact:none", "an exact view needs a camera"),
+        ("register @ct.nii @front.png --pixel-spacing 0", "above 0"),
+        ("register @ct.nii @front.png --start @front.txt", "a pose is 4 rows"),
+        ("register @ct.nii @front.png --region 900,0,0", "outside the CT"),
+        ("register @ct.nii @front.png --region 4", "needs --label-map"),
+        ("register @ct.nii @front.png --flat", "needs a camera"),
         ("register @ct.nii @front.png -c ap", "needs --pixel-spacing"),
         ("register @ct.nii @front.png @side.png -c ap", "one --camera"),
         (

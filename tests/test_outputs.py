@@ -33,11 +33,25 @@ def stored(version):
     return json.loads(json.dumps(as_document(xray.load_json(path)))), json.loads(path.read_text())
 
 
+def assert_holds(opened, written):
+    """Every value that was written is there, beside any new fields."""
+    if isinstance(written, dict):
+        for key, value in written.items():
+            assert_holds(opened[key], value)
+    elif isinstance(written, list):
+        for pair in zip(opened, written, strict=True):
+            assert_holds(*pair)
+    else:
+        assert opened == written
+
+
 def test_a_stored_result_of_version_1_opens_whole():
     opened, written = stored(1)
-    assert opened | written == opened | {"version": 1}
+    assert_holds(opened | {"version": 1}, written)
     own = {key: written[key] for key in ("verdict", "reason", "score")}
-    assert opened["views"] == [own | {"polarity": written["polarities"][0]}]
+    assert opened["views"] == [
+        own | {"polarity": written["polarities"][0], "mirrored": None, "description": None}
+    ]
     assert opened["center_shift"] == [row[3] for row in written["world_from_ct"][:3]]
 
 
@@ -54,10 +68,17 @@ def test_version_1_had_no_score_for_each_of_several_views(tmp_path, key):
     assert [view.score for view in found.views] == [None, None]
 
 
-def test_a_stored_result_of_version_2_opens_whole():
-    opened, written = stored(2)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_result_opens_whole(version):
+    opened, written = stored(version)
     assert opened.pop("center_shift") == pytest.approx(written.pop("center_shift"))
-    assert opened == written
+    assert_holds(opened | {"version": version}, written)
+
+
+def test_an_old_runner_up_gets_the_given_cameras_at_its_pose():
+    found = xray.load_json(Path(__file__).parent / "stored/registration-2.json")
+    given, other = found.cameras[0].moved(np.linalg.inv(found.world_from_ct)), found.runners_up[0]
+    assert other.cameras[0].matrix == pytest.approx(given.moved(other.world_from_ct).matrix)
 
 
 def test_the_itk_transform_moves_the_ct_to_its_place(tmp_path, found):

@@ -21,7 +21,7 @@ from swarmfit.xray.registration.shifts import best_shifts
 def posed(*shots, max_rotation=20):
     """The problem, and the vector that is right for the first shot."""
     views = [shot.view for shot in shots]
-    problem = Problem.rigid(MovingVolume(phantom()[0], "cpu"), views, as_limits(max_rotation, 50))
+    problem = Problem.rigid(MovingVolume(phantom()[0]), views, as_limits(max_rotation, 50))
     points = phantom()[1].points(4)[::50]
     pixels = shots[0].true.project(points)
     fit = optimize.least_squares(
@@ -61,16 +61,16 @@ class PoseForEachView:
 
     @property
     def limits(self):
-        return np.tile(self.rigid.limits, len(self.rigid.cameras))
+        return np.tile(self.rigid.limits, len(self.rigid.given))
 
     @property
     def scales(self):
-        return np.tile(self.rigid.scales, len(self.rigid.cameras))
+        return np.tile(self.rigid.scales, len(self.rigid.given))
 
     def scenes(self, vectors):
-        parts = [self.rigid.scenes(part) for part in np.hsplit(vectors, len(self.rigid.cameras))]
+        parts = [self.rigid.scenes(part) for part in np.hsplit(vectors, len(self.rigid.given))]
         cameras = np.array([scenes.cameras[view] for view, scenes in enumerate(parts)])
-        return Scenes(parts[0].world_from_ct, cameras)
+        return Scenes(parts[0].world_from_ct, cameras, parts[0].distortions)
 
 
 @pytest.mark.parametrize("views", [1, 2, 5])
@@ -115,7 +115,7 @@ def test_a_second_view_gives_a_shift_its_depth(shift):
 
 
 def test_a_pose_comes_back_from_its_scene():
-    rigid_poses = posed(shoot())[0].parameterization.recentered(rigid([20, -30, 5], [4, 5, 6]))
+    rigid_poses = replace(posed(shoot())[0].parameterization, guess=rigid([20, -30, 5], [4, 5, 6]))
     vectors = np.random.default_rng(0).uniform(-50, 50, (20, 6))
     poses = rigid_poses.scenes(vectors).world_from_ct
     assert rigid_poses.placed(vectors[0], poses) == pytest.approx(vectors)
@@ -123,7 +123,7 @@ def test_a_pose_comes_back_from_its_scene():
 
 def test_a_wider_range_never_crops_the_xray_more(spine):
     rod = spine.cropped(np.s_[40:150, 85:100, 95:105])
-    moving, view = MovingVolume(rod, "cpu"), shoot(shape=(200, 200)).view
+    moving, view = MovingVolume(rod), shoot(shape=(200, 200)).view
     areas = [
         Problem.rigid(moving, [view], as_limits(degrees, 0)).images[0].level(1)[0].weight.size
         for degrees in (0, 20, 90, 180)
@@ -161,7 +161,7 @@ def test_the_skin_line_is_the_bodys_outline():
     head = xray.Volume(values, rigid([0, 0, 0], [-109] * 3) @ np.diag([2, 2, 2, 1]))
     camera = xray.Camera.aimed("ap", (0, 0, 0), (241, 241), 1020 / 700)
     matrix = facing(camera.matrix[None], np.zeros(3))
-    is_skin = MovingVolume(head, "cpu").skin_line(matrix, camera.shape, pixel=1)
+    is_skin = MovingVolume(head).skin_line(matrix, camera.shape, pixel=1)
     from_center = np.linalg.norm(np.indices(camera.shape) - 120, axis=0)
     assert is_skin[(from_center > 86) & (from_center < 96)].all()
     assert not is_skin[(from_center < 72) | (from_center > 112)].any()

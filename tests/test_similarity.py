@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -102,17 +101,6 @@ def test_the_shaders_score_as_the_plain_formulas_and_the_cpu_do(metric, spine, g
         Renderer(grid, "cpu").score(matrices[None], [target])[0], abs=0.05, rel=0.1
     )
     assert scores.argmax() == 0
-
-
-def test_a_backdrop_is_added_to_each_drr(spine, device):
-    renderer = Renderer(spine.attenuation((2, 2, 2)), device)
-    matrices = np.array(
-        [camera_around((0, 20, 0), (turn, 0, 0), SHAPE, 250).matrix for turn in (0, 50)]
-    )
-    moving, still = renderer.render(matrices, SHAPE)
-    target = make_target(make_fixed(moving + still), "gradient-correlation")
-    assert renderer.score(matrices[None, :1], [replace(target, backdrop=still)]) > 0.9
-    assert renderer.score(matrices[None, :1], [target]) < 0.8
 
 
 def test_several_targets_score_as_each_does_alone(spine, device, monkeypatch):

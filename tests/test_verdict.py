@@ -1,6 +1,7 @@
 """Inputs that invite a wrong pose. Each gets the right one, or a doubt that names its cause."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from swarmfit import xray
 
 
 def at_vertebra(label, view="ap"):
-    return xray.Camera.aimed(view, phantom()[1].center_of(label), (256, 256), 0.6)
+    return replace(
+        xray.Camera.aimed(view, phantom()[1].center_of(label), (256, 256), 0.6), exact=True
+    )
 
 
 def radiograph(camera, **settings):

@@ -11,6 +11,8 @@ MAX_ROTATION: Final = 20
 MAX_TRANSLATION: Final = 50
 MAX_BONE_ROTATION: Final = 15
 MAX_BONE_TRANSLATION: Final = 15
+# Holds a lumbar vertebra.
+REGION_RADIUS: Final = 50
 
 METRIC: Final = "gradient-correlation"
 STRATEGY: Final = "auto"

@@ -11,14 +11,17 @@ __all__ = [
     "BINS",
     "PATCH",
     "ROW_MULTIPLE",
+    "SIDE_MULTIPLE",
     "VERSION",
     "Projector",
     "Settings",
     "Stepper",
     "Swarm",
     "Target",
+    "best_matches",
     "evaluate",
     "evaluate_compiled",
+    "linearize",
     "rays",
     "reduce",
     "simd_level",
@@ -30,6 +33,7 @@ __all__ = [
 VERSION: str
 BINS: int
 PATCH: int
+SIDE_MULTIPLE: int
 ROW_MULTIPLE: int
 
 def simd_level() -> str: ...
@@ -86,7 +90,6 @@ class Target:
         planes: Sequence[Floats],
         floor: float,
         emphasis: float,
-        backdrop: Floats | None,
     ) -> Self: ...
     def score(self, image: Floats) -> float: ...
 
@@ -94,9 +97,16 @@ class Target:
 class Projector:
     def __new__(cls, attenuation: Floats, world_from_index: Sequence[Sequence[float]]) -> Self: ...
     def render(self, rays: Floats, images: Floats, coarse: bool) -> None: ...
-    def linearize(self, rays: Floats, motions: Floats, target: Target) -> list[Floats]: ...
     def score(self, rays: Floats, target: Target) -> Floats: ...
 
+def best_matches(templates: Floats, weights: Floats, queries: Floats) -> Floats: ...
+def linearize(
+    projectors: Sequence[Projector],
+    rays: Sequence[Floats],
+    motions: Sequence[Floats],
+    distortions: Floats,
+    target: Target,
+) -> list[Floats]: ...
 def rays(rows: Floats) -> Floats: ...
 def reduce(
     voxels: NDArray[Any], window: tuple[float, float, float], factors: Sequence[int], out: Floats

@@ -16,7 +16,8 @@ app = App(
     result_action="return_value",
 )
 _COMMANDS = (
-    "demo register render compare tune train evaluate predict compress export reproduce info"
+    "demo register triangulate render compare tune train evaluate predict compress export"
+    " reproduce info"
 )
 for _command in _COMMANDS.split():
     app.command(f"swarmfit.cli.{_command}:{_command}", name=_command)

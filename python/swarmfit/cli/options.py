@@ -26,7 +26,7 @@ class ScanOptions:
     Args:
         hounsfield: Whether its values are HU, not attenuation.
         series: The number or UID of the series to read, where a DICOM folder holds several.
-        label_map: Its label map, for --aim-at and --bone.
+        label_map: Its label map. With no --bone, --aim-at or --region, each vertebra in view gets a pose.
     """
 
     hounsfield: bool = True
@@ -39,7 +39,7 @@ class ScanOptions:
     @functools.cached_property
     def labels(self) -> "xray.Labels":
         if self.label_map is None:
-            raise ValueError("--aim-at and --bone need --label-map")
+            raise ValueError("a label needs --label-map")
         return sf.xray.read_labels(self.label_map)
 
 
@@ -50,8 +50,9 @@ class CameraOptions:
 
     Args:
         camera: One for each X-ray: a camera file; ap, pa, lateral or right-lateral;
-            c-arm:PRIMARY,SECONDARY; emitter:THETA,PHI,RADIUS,SHIFTX,SHIFTY,GAMMA; or dicom, for the
-            X-ray's own tags.
+            c-arm:PRIMARY,SECONDARY; emitter:THETA,PHI,RADIUS,SHIFTX,SHIFTY,GAMMA; dicom, for the
+            X-ray's own tags; or none. By default, the tags give as much as they can. A file is
+            exact, and a name, angles or a C-arm's tags are a hint: exact: or rough: in front says otherwise.
         pixel_spacing: On the detector, in mm: one number, or ROWS,COLUMNS.
         source_to_detector: In mm.
         source_to_isocenter: In mm.
@@ -67,7 +68,7 @@ class CameraOptions:
     tag: list[str] | None = None
 
     def for_each(self, xrays: Sequence[Path]) -> list[str]:
-        texts = self.camera or ["dicom"] * len(xrays)
+        texts = self.camera or ["auto"] * len(xrays)
         if not xrays or len(texts) != len(xrays):
             raise ValueError("give one or more X-rays, with one --camera for each")
         return texts
@@ -81,11 +82,34 @@ class CameraOptions:
 
         if self.aim_at is not None:
             return target
-        return treatment_isocenter(image, self._tags) if text.lower() == "dicom" else None
+        return (
+            treatment_isocenter(image, self._tags)
+            if _without_prefix(text)[0].lower() in ("dicom", "auto")
+            else None
+        )
 
     @property
     def _tags(self) -> dict[str, Any]:
         return dict(map(_as_tag, self.tag or ()))
+
+    def view(
+        self, text: str, target: Floats, image: Floats, mask: Floats | None, file: Path, frame: int
+    ) -> "xray.View":
+        from swarmfit.xray.files.views import tagged_view
+
+        text, exact = _without_prefix(text)
+        if text.lower() not in ("auto", "none"):
+            camera = self.make(text, target, (image.shape[0], image.shape[1]), file, frame)
+            return sf.xray.View(image, camera, mask, exact=exact)
+        if text.lower() == "auto":
+            isocenter = None if self.aim_at is None else target
+            view = tagged_view(image, file, isocenter, frame, mask, exact, self._tags)
+            if view.camera or self.pixel_spacing is None:
+                return view
+        spacing = self.pixel_spacing and parse_numbers(
+            "--pixel-spacing", self.pixel_spacing, (1, 2)
+        )
+        return sf.xray.View(image, mask=mask, pixel_spacing=spacing or None, exact=exact)
 
     def make(
         self,
@@ -145,6 +169,14 @@ def parse_numbers(name: str, text: str, counts: tuple[int, ...]) -> list[float]:
             f"{name} takes {' or '.join(map(str, counts))} numbers with commas between, not {text!r}"
         )
     return numbers
+
+
+def _without_prefix(text: str) -> tuple[str, bool | None]:
+    """A camera's text, and whether it is said to be exact."""
+    prefix, _, rest = text.partition(":")
+    return (
+        (rest, prefix.lower() == "exact") if prefix.lower() in ("exact", "rough") else (text, None)
+    )
 
 
 def _as_tag(text: str) -> tuple[str, Any]:

@@ -84,7 +84,8 @@ class ProblemOptions:
 
         if text == "phantom":
             case = example_case(np.random.default_rng(0))
-            return xray.PoseObjective(case.ct, case.view, resolution=_RESOLUTION)
+            view = xray.View(case.view.image, case.guess)
+            return xray.PoseObjective(case.ct, view, resolution=_RESOLUTION)
         cameras, scan, paths = (
             self.cameras or CameraOptions(),
             self.scan or ScanOptions(),
@@ -93,8 +94,7 @@ class ProblemOptions:
         volume, views = scan.read(Path(text)), []
         for path, camera in zip(paths, cameras.for_each(paths), strict=True):
             image = xray.read_radiograph(path)
-            made = cameras.make(camera, cameras.target(volume, scan), image.shape, path)
-            views.append(xray.View(image, made))
+            views.append(cameras.view(camera, cameras.target(volume, scan), image, None, path, 0))
         return xray.PoseObjective(volume, views, resolution=_RESOLUTION)
 
 

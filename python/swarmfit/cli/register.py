@@ -11,16 +11,17 @@ from scipy.spatial.transform import Rotation
 
 from swarmfit import xray
 from swarmfit._arrays import Floats
-from swarmfit._defaults import MAX_ROTATION, MAX_TRANSLATION, METRIC, STRATEGY
-from swarmfit.cli.options import CameraOptions, ScanOptions
-from swarmfit.cli.terminal import AsJson, Flag, Output, print_json, showing_ticks
+from swarmfit._defaults import MAX_ROTATION, MAX_TRANSLATION, METRIC, REGION_RADIUS, STRATEGY
+from swarmfit._input import existing, read_text
+from swarmfit.cli.options import CameraOptions, ScanOptions, parse_numbers
+from swarmfit.cli.terminal import STATUS, AsJson, Flag, Output, print_json, showing_ticks
 from swarmfit.xray.files.radiographs import frame_files
 from swarmfit.xray.files.results import Results, as_document, keyed
 from swarmfit.xray.files.sequences import require_same_frames
+from swarmfit.xray.files.tables import read_pose
+from swarmfit.xray.registration.groups import Start
 from swarmfit.xray.renderers import Device
 from swarmfit.xray.similarity import Metric
-
-_STATUS = {xray.Verdict.CONFIDENT: 0, xray.Verdict.AMBIGUOUS: 3, xray.Verdict.FAILED: 4}
 
 
 @Parameter(name="*", group="Outputs")
@@ -54,6 +55,9 @@ def register(
     outputs: Outputs | None = None,
     mask: list[Path] | None = None,
     bone: list[int] | None = None,
+    start: str | None = None,
+    region: str | None = None,
+    region_radius: float = REGION_RADIUS,
     frame: int | None = None,
     max_rotation: float = MAX_ROTATION,
     max_translation: float = MAX_TRANSLATION,
@@ -71,6 +75,9 @@ def register(
         xrays: One for each view. A folder or a multi-frame file is tracked, frame by frame.
         mask: One image for each X-ray: not black where it is to be used.
         bone: A label of --label-map that gets a pose of its own. Repeat it for several.
+        start: Where the CT roughly lies: an earlier result's JSON, a file with a 4×4 pose, or anywhere.
+        region: X,Y,Z or a label of --label-map: only what lies near it is registered.
+        region_radius: In mm.
         frame: The one frame of a sequence to register, counted from 0.
         max_rotation: About each axis of the first camera, in degrees.
         max_translation: Along each, in mm.
@@ -90,6 +97,7 @@ def register(
         raise ValueError("--projected needs --points")
     names, points = xray.read_points(outputs.points) if outputs.points else (None, None)
     require_same_frames(xrays)
+    first, part = _start(start), _region(region, region_radius, scan)
     volume = scan.read(ct)
     target = cameras.target(volume, scan)
     frames = _together(
@@ -100,10 +108,14 @@ def register(
     )
     if not ahead:
         raise ValueError(f"there is no frame {frame}")
-    if len(ahead) > 1 and (bone or flat or outputs.report):
-        raise ValueError("--bone, --flat and --report take one frame: choose it with --frame")
-    if bone and flat:
-        raise ValueError("--bone and --flat cannot be combined")
+    if len(ahead) > 1 and (bone or flat or start or region or outputs.report):
+        raise ValueError(
+            "--bone, --flat, --start, --region and --report take one frame: choose it with --frame"
+        )
+    if sum(map(bool, (bone, flat, region))) > 1:
+        raise ValueError("--bone, --flat and --region cannot be combined")
+    has_other_use = len(ahead) > 1 or flat or region or cameras.aim_at is not None
+    by_bone = bone or (scan.label_map and not has_other_use)
 
     found: Results
     with showing_ticks() as progress:
@@ -118,23 +130,54 @@ def register(
         }
         if len(ahead) > 1:
             found = xray.track(volume, itertools.chain(ahead, frames), **settings)
-        elif bone:
-            found = xray.register_bones(volume, scan.labels, ahead[0], labels=bone, **settings)
+        elif by_bone:
+            found = xray.register_bones(
+                volume, scan.labels, ahead[0], labels=bone or None, start=first, **settings
+            )
         else:
             found = xray.register(
-                volume, ahead[0], search=xray.Flat() if flat else None, **settings
+                volume,
+                ahead[0],
+                start=first,
+                region=part,
+                search=xray.Flat() if flat else None,
+                **settings,
             )
 
-    if not bone and (isocenter := cameras.isocenter(texts[0], target, xrays[0])) is not None:
+    if (
+        not (by_bone or region)
+        and (isocenter := cameras.isocenter(texts[0], target, xrays[0])) is not None
+    ):
         found = _about(isocenter, found)
     if as_json:
         print_json(as_document(found))
     else:
-        _print(found)
+        _print(found, has_world=any(view.camera for view in ahead[0]))
     _save(outputs, found, names, points)
     if outputs.report and isinstance(found, xray.Registration | dict):
         xray.save_report(outputs.report, volume, ahead[0], found, points)
-    return max(_STATUS[result.verdict] for result in keyed(found)[1].values())
+    return max(STATUS[result.verdict] for result in keyed(found)[1].values())
+
+
+def _start(text: str | None) -> Start:
+    if text is None or text == "anywhere":
+        return text
+    if not read_text(existing(text)).lstrip().startswith("{"):
+        return read_pose(text)
+    results = list(keyed(xray.load_json(text))[1].values())
+    confident = [result for result in results if result.verdict == xray.Verdict.CONFIDENT]
+    return (confident or results)[-1]
+
+
+def _region(text: str | None, radius: float, scan: ScanOptions) -> xray.Region | None:
+    if text is None:
+        return None
+    center = (
+        scan.labels.center_of(int(text))
+        if text.isdecimal()
+        else parse_numbers("--region", text, (3,))
+    )
+    return xray.Region(center, radius)
 
 
 def _views(
@@ -145,21 +188,27 @@ def _views(
     for file in frame_files(path):
         try:
             for index, image in enumerate(xray.read_frames(file)):
-                camera = cameras.make(text, target, (image.shape[0], image.shape[1]), file, index)
-                view = xray.View(image, camera, mask)
+                view = cameras.view(text, target, image, mask, file, index)
                 yield view
         except ValueError as error:
             if view is None:
                 raise
             print(f"swarmfit: {error}", file=sys.stderr)
-            yield xray.View(np.zeros_like(view.image), view.camera)
+            yield _blank(view)
+
+
+def _blank(view: xray.View) -> xray.View:
+    return xray.View(np.zeros_like(view.image), view.camera, centered=view.centered)
 
 
 def _together(sequences: list[Iterator[xray.View]]) -> Iterator[tuple[xray.View, ...]]:
-    for views in itertools.zip_longest(*sequences):
-        if None in views:
+    """A sequence that a damaged file ends early goes on with blank frames, so that no work is lost."""
+    last: tuple[xray.View, ...] = ()
+    for count, views in enumerate(itertools.zip_longest(*sequences)):
+        if None in views and count < 2:
             raise ValueError("some of the X-rays are sequences and some are not")
-        yield views
+        last = tuple(view or _blank(last[index]) for index, view in enumerate(views))
+        yield last
 
 
 def _about(center: Floats, found: Any) -> Results:
@@ -168,9 +217,12 @@ def _about(center: Floats, found: Any) -> Results:
     return [replace(frame, center=center) for frame in found]
 
 
-def _print(found: Results) -> None:
+def _print(found: Results, has_world: bool) -> None:
     if not isinstance(found, xray.Registration):
         key, results = keyed(found)
+        if key == "label":
+            for number, view in enumerate(list(results.values())[len(results) // 2].views, 1):
+                print(f"view {number}: {view.description}")
         for index, result in results.items():
             doubt = "" if result.verdict == xray.Verdict.CONFIDENT else f". {result.reason}"
             print(
@@ -181,10 +233,13 @@ def _print(found: Results) -> None:
     print(f"{found.verdict}: {found.reason}")
     print(f"score {found.score:.3f}, in {found.seconds:.2f} s")
     for number, view in enumerate(found.views, 1):
-        print(f"view {number}: {view.verdict}, score {view.score:.3f}, {view.polarity}")
-    turn = Rotation.from_matrix(found.world_from_ct[:3, :3]).as_rotvec(degrees=True)
-    print(f"center {_triple(found.center)} mm: shift {_triple(found.center_shift)} mm (LPS)")
-    print(f"rotation vector about the center {_triple(turn)} degrees")
+        print(
+            f"view {number}: {view.verdict}, score {view.score:.3f}, {view.polarity}, {view.description}"
+        )
+    if has_world:
+        turn = Rotation.from_matrix(found.world_from_ct[:3, :3]).as_rotvec(degrees=True)
+        print(f"center {_triple(found.center)} mm: shift {_triple(found.center_shift)} mm (LPS)")
+        print(f"rotation vector about the center {_triple(turn)} degrees")
     print(
         f"uncertainty {np.hypot(spread.right, spread.down):.2f} mm across the beam, {spread.depth:.2f} mm along it"
     )

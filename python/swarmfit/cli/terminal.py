@@ -17,6 +17,8 @@ _LINE_SECONDS = 10
 AsJson: TypeAlias = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON.")]
 Flag: TypeAlias = Annotated[bool, Parameter(negative="")]
 Output: TypeAlias = Annotated[Path | None, Parameter(name=("--output", "-o"))]
+STATUS = {"confident": 0, "ambiguous": 3, "failed": 4}
+"""The exit status for each verdict."""
 
 
 def print_json(document: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from swarmfit._arrays import Floats
 from swarmfit._defaults import SOURCE_TO_DETECTOR, SOURCE_TO_ISOCENTER
+from swarmfit.xray.distortion import Distortion
 from swarmfit.xray.geometry import c_arm_axes, camera_axes, facing, oriented
 
 MAX_IMAGE_SIDE = 8192
@@ -31,6 +32,14 @@ def as_image_shape(shape: Sequence[int]) -> tuple[int, int]:
     return operator.index(shape[0]), operator.index(shape[1])
 
 
+def as_pixel_spacing(pixel_spacing: ArrayLike) -> tuple[float, float]:
+    """Between rows, and between columns."""
+    spacing = np.ravel(pixel_spacing).astype(float)
+    if len(spacing) not in (1, 2) or not ((spacing > 0) & (spacing < np.inf)).all():
+        raise ValueError(f"pixel_spacing must be one or two lengths above 0, not {spacing}")
+    return float(spacing[0]), float(spacing[-1])
+
+
 def as_finite(name: str, array: ArrayLike, shape: tuple[int, ...]) -> Floats:
     values = np.array(array, dtype=float)
     if values.shape != shape:
@@ -48,10 +57,15 @@ class Camera:
         matrix: P, 3×4, of any scale or sign, mirrored or not. It takes LPS millimetres to
             (column, row), counted from 0, with pixel centres at whole numbers.
         shape: (rows, columns) of the image.
+        distortion: What moves those pixels to the image's own, if anything does.
+        exact: False for a rough camera, from a view's name or a C-arm's angles: a registration
+            takes that as a hint, which the image overrules.
     """
 
     matrix: Floats
     shape: tuple[int, int]
+    distortion: Distortion | None = None
+    exact: bool = True
 
     def __post_init__(self) -> None:
         matrix = as_finite("the camera matrix", self.matrix, (3, 4))
@@ -111,7 +125,7 @@ class Camera:
         source_to_isocenter: float = SOURCE_TO_ISOCENTER,
         orientation: Sequence[str] | None = None,
     ) -> Self:
-        """A C-arm, in DICOM's terms. At (0, 0) the detector is in front of the patient.
+        """A rough C-arm, in DICOM's terms. At (0, 0) the detector is in front of the patient.
 
         Args:
             isocenter: The point of the CT on the central ray, about which the arm turns.
@@ -127,9 +141,8 @@ class Camera:
         axes = c_arm_axes(*as_finite("the angles", [primary, secondary], (2,)))
         if orientation is not None:
             axes[:2] = oriented(axes[:2], orientation)
-        return cls._on_axes(
-            axes, isocenter, shape, pixel_spacing, source_to_detector, source_to_isocenter
-        )
+        distances = source_to_detector, source_to_isocenter
+        return replace(cls._on_axes(axes, isocenter, shape, pixel_spacing, *distances), exact=False)
 
     @classmethod
     def aimed(
@@ -142,7 +155,7 @@ class Camera:
         source_to_detector: float = SOURCE_TO_DETECTOR,
         source_to_isocenter: float = SOURCE_TO_ISOCENTER,
     ) -> Self:
-        """A standard view of `target`, such as `ct.center` or `labels.center_of(28)`.
+        """A rough, standard view of `target`, such as `ct.center` or `labels.center_of(28)`.
 
         "ap" has the source in front of the patient and "pa" behind, and both show the patient's
         left on the right. "lateral" has the source on the patient's right and the detector on the
@@ -201,9 +214,7 @@ class Camera:
         to_detector: float,
         to_aim: float,
     ) -> Self:
-        spacing = np.ravel(pixel_spacing).astype(float)
-        if len(spacing) not in (1, 2) or not (spacing > 0).all():
-            raise ValueError(f"pixel_spacing must be one or two lengths above 0, not {spacing}")
+        spacing = as_pixel_spacing(pixel_spacing)
         if not 0 < to_aim <= to_detector:
             raise ValueError(
                 f"the distance from the source to the patient, {to_aim}, must be above 0 and at most"
@@ -238,18 +249,31 @@ class Camera:
     def project(self, points: ArrayLike) -> Floats:
         """The (column, row) of each 3-D point."""
         projected = np.asarray(points, dtype=float) @ self.matrix[:, :3].T + self.matrix[:, 3]
-        return projected[..., :2] / projected[..., 2:]
+        pinhole = projected[..., :2] / projected[..., 2:]
+        return self.distortion.distorted(pinhole) if self.distortion else pinhole
+
+    def rays(self, pixels: ArrayLike) -> Floats:
+        """A unit vector along the ray of each (column, row), from the source or towards it."""
+        places = np.asarray(pixels, dtype=float)
+        pinhole = self.distortion.undistorted(places) if self.distortion else places
+        rays = np.insert(pinhole, 2, 1, axis=-1) @ np.linalg.inv(self.matrix[:, :3]).T
+        return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
 
     def moved(self, world_from_ct: Floats) -> "Camera":
         """The camera in the coordinates of a CT that lies at `world_from_ct`."""
-        return Camera(self.matrix @ world_from_ct, self.shape)
+        return replace(self, matrix=self.matrix @ world_from_ct)
 
     def cropped(self, top: int, left: int, shape: tuple[int, int]) -> "Camera":
         """The camera of `image[top : top + rows, left : left + columns]`."""
-        return Camera(np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ self.matrix, shape)
+        return self.resampled(np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]), shape)
 
     def resized(self, shape: tuple[int, int]) -> "Camera":
         """The camera of the same detector, divided into other pixels."""
         down, right = np.divide(as_image_shape(shape), self.shape)
         new_from_old = np.array([[right, 0, (right - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
-        return Camera(new_from_old @ self.matrix, shape)
+        return self.resampled(new_from_old, shape)
+
+    def resampled(self, new_from_old: Floats, shape: tuple[int, int]) -> "Camera":
+        """The camera of other pixels, for a 3×3 map that only scales and shifts."""
+        distortion = self.distortion and self.distortion.resampled(new_from_old)
+        return Camera(new_from_old @ self.matrix, shape, distortion, self.exact)

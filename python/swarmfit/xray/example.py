@@ -15,10 +15,11 @@ from swarmfit.xray.volume import Volume
 
 
 class Case(NamedTuple):
-    """The view's camera is a guess at `true`. `points` lie on the vertebra that it aims at."""
+    """The view has no camera, and `guess` is a rough one. `points` lie on the vertebra that it aims at."""
 
     ct: Volume
     view: View
+    guess: Camera
     true: Camera
     points: Floats
 
@@ -41,4 +42,4 @@ def example_case(generator: np.random.Generator) -> Case:
         for side in (-1, 1)
     ]
     image = simulate_radiograph(render(ct, true, "cpu")[0], true, screws, rng=generator)
-    return Case(ct, View(image, guess), true, labels.points(4))
+    return Case(ct, View(image), guess, true, labels.points(4))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from swarmfit._arrays import Floats
 
@@ -48,6 +49,13 @@ def rotations_about(pivot: Floats, rotations: Floats) -> Floats:
         1,
     )
     return motions
+
+
+def turns_between(starts: Floats, ends: Floats) -> Floats:
+    """(n, 3, 3): the least rotations that take some directions to others, which they broadcast with."""
+    starts, ends = (each / np.linalg.norm(each, axis=-1, keepdims=True) for each in (starts, ends))
+    quaternions = np.c_[np.cross(starts, ends), 1 + (starts * ends).sum(axis=-1)]
+    return Rotation.from_quat(quaternions).as_matrix()
 
 
 def project(matrices: Floats, points: Floats) -> Floats:

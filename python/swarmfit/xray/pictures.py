@@ -15,7 +15,7 @@ from swarmfit.xray.registration import masks
 from swarmfit.xray.registration.moving import MovingVolume
 from swarmfit.xray.registration.resampling import Resampler
 from swarmfit.xray.registration.result import Polarity, Registration
-from swarmfit.xray.view import View
+from swarmfit.xray.view import View, as_views
 from swarmfit.xray.volume import Volume
 
 if TYPE_CHECKING:
@@ -28,9 +28,9 @@ class Painter:
     """Draws the part of a view that shows the CT, beside the CT at any poses. Masked pixels stay black."""
 
     def __init__(self, volume: Volume, view: View, polarity: Polarity, after: Camera) -> None:
-        self._moving = MovingVolume(volume, "cpu")
-        shape = view.camera.shape
-        matrices = facing(np.array([view.camera.matrix, after.matrix]), volume.center)
+        self._moving = MovingVolume.of(volume)
+        shape = after.shape
+        matrices = facing(np.array([(view.camera or after).matrix, after.matrix]), volume.center)
         generous = volume.center + 1.5 * (volume.corners - volume.center)
         box = box_within(box_around(matrices, generous, margin=16), shape)
         self._shrink = Resampler.covering(shape, box, max(1, np.ptp(box, axis=1).max() / _SIDE))
@@ -56,13 +56,13 @@ class Painter:
             figure.subplots(len(cameras), 3, squeeze=False), cameras.items(), strict=True
         ):
             center = self._moving.volume.center
-            small = Camera(
-                facing(self._shrink.new_from_old @ camera.matrix, center), (rows, columns)
-            )
+            small = camera.resampled(self._shrink.new_from_old, (rows, columns))
+            matrix = facing(small.matrix, center)
             renderer = self._moving.renderer(
-                float(millimetres_per_pixel(small.matrix, center)), soft_tissue=0.25
+                float(millimetres_per_pixel(matrix, center)), soft_tissue=0.25
             )
-            drr = renderer.render(small.matrix[None], small.shape)[0]
+            drr = renderer.render(matrix[None], small.shape)[0]
+            drr = small.distortion.applied(drr) if small.distortion else drr
             overlay = np.dstack([_detail(drr, self._field), self._detail, self._detail])
             panels = {
                 "X-ray": self._xray,
@@ -83,10 +83,15 @@ def save_overlay(
     path: PathLike, volume: Volume, view: View, found: Registration, index: int = 0
 ) -> None:
     """Writes a picture of view number `index`: X-ray, DRR and their overlay, before and after."""
-    figure = Painter(volume, view, found.polarities[index], found.cameras[index]).rows(
-        {"before": view.camera, "after": found.cameras[index]}
+    (view,), after = as_views(view, volume.center), found.cameras[index]
+    save_figure(
+        path,
+        Painter(volume, view, found.polarities[index], after).rows(before_and_after(view, after)),
     )
-    save_figure(path, figure)
+
+
+def before_and_after(view: View, after: Camera) -> dict[str, Camera]:
+    return {"before": view.camera, "after": after} if view.camera else {"found": after}
 
 
 def convergence(found: Registration) -> "Figure":

@@ -49,6 +49,9 @@ def render(volume: Volume, cameras: Camera | Iterable[Camera], device: Device = 
             renderer.render_into(images[run.start : run.stop], matrices[chosen])
         else:
             images[chosen] = renderer.render(matrices[chosen], shapes[0])
+    for image, camera in zip(images, cameras, strict=True):
+        if camera.distortion:
+            image[:] = camera.distortion.applied(image)
     return images
 
 

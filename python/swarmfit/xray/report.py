@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from swarmfit._output import PathLike, replacing
-from swarmfit.xray.pictures import Painter, convergence
+from swarmfit.xray.pictures import Painter, before_and_after, convergence
 from swarmfit.xray.registration.result import Registration
 from swarmfit.xray.view import View, as_views
 from swarmfit.xray.volume import Volume
@@ -34,7 +34,7 @@ def save_report(
 
     `points`, in the CT's coordinates, are marked on the X-rays.
     """
-    listed = as_views(views)
+    listed = as_views(views, volume.center)
     marks = None if points is None else np.array(points, dtype=float, ndmin=2)
     titled = (
         {"Whole CT": found}
@@ -55,11 +55,11 @@ def save_report(
             parts.append(
                 f"<h3>{html.escape(f'View {number} ({own.polarity}): {own.verdict}')}</h3>"
             )
+            if own.description:
+                parts.append(f"<p>Taken {html.escape(own.description)}.</p>")
             if len(listed) > 1:
                 parts.append(f"<p>{html.escape(own.reason)}</p>")
-            parts.append(
-                _picture(painter.rows({"before": view.camera, "after": camera}, marks), "Overlays")
-            )
+            parts.append(_picture(painter.rows(before_and_after(view, camera), marks), "Overlays"))
         parts.append("<h3>Runners-up</h3>")
         rows = [
             (rank, f"{other.score:.3f}", f"{other.distance:.1f}")
@@ -71,10 +71,7 @@ def save_report(
             else "<p>The search found no other peak.</p>"
         )
         drawn = enumerate(result.runners_up[:_RUNNERS_UP_DRAWN], 1)
-        if cameras := {
-            f"runner-up {rank}": listed[0].camera.moved(other.world_from_ct)
-            for rank, other in drawn
-        }:
+        if cameras := {f"runner-up {rank}": other.cameras[0] for rank, other in drawn}:
             parts.append(_picture(painters[0].rows(cameras), "Overlays of the runners-up"))
         if result.history:
             chart = _picture(convergence(result), "Best score against poses scored")

@@ -40,17 +40,20 @@ class Target:
     planes: Floats
     floor: float
     emphasis: float
-    backdrop: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.planes.shape[1], self.planes.shape[2]
 
     @functools.cached_property
+    def patches(self) -> float:
+        """How many count, in all."""
+        weight = self.planes[0]
+        return float(weight.sum() / (weight.max() + _TINY)) / PATCH**2
+
+    @functools.cached_property
     def native(self) -> _native.Target:
-        return _native.Target(
-            self.metric, list(self.planes), self.floor, self.emphasis, self.backdrop
-        )
+        return _native.Target(self.metric, list(self.planes), self.floor, self.emphasis)
 
 
 def check_metric(metric: Metric) -> None:

@@ -21,12 +21,7 @@ class Rod:
 
     def line_integrals(self, camera: Camera) -> Floats:
         """The chord of each pixel's ray, for rays that pass between the rod's ends."""
-        rows, columns = np.indices(camera.shape)
-        rays = (
-            np.stack([columns, rows, np.ones(camera.shape)], axis=-1)
-            @ np.linalg.inv(camera.matrix[:, :3]).T
-        )
-        rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
+        rays = camera.rays(np.indices(camera.shape[::-1]).T)
         length = np.linalg.norm(self.end - self.start)
         axis, offset = (self.end - self.start) / length, camera.source - self.start
         cosine = rays @ axis

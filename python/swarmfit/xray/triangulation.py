@@ -35,9 +35,7 @@ def triangulate(cameras: Sequence[Camera], pixels: ArrayLike) -> Floats:
         )
     if not np.isfinite(places).all():
         raise ValueError("pixels holds NaN or infinite values")
-    inverses = np.linalg.inv([camera.matrix[:, :3] for camera in cameras])
-    rays = np.einsum("vij,v...j->v...i", inverses, np.insert(places, 2, 1, axis=-1))
-    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
+    rays = np.array([camera.rays(own) for camera, own in zip(cameras, places, strict=True)])
     across_rays = np.eye(3) - rays[..., :, None] * rays[..., None, :]
     normal = across_rays.sum(axis=0)
     sources = np.array([camera.source for camera in cameras])
@@ -46,3 +44,20 @@ def triangulate(cameras: Sequence[Camera], pixels: ArrayLike) -> Floats:
         raise ValueError("the views look the same way, so they do not fix a point's depth")
     pull = np.einsum("v...ij,vj->...i", across_rays, sources)
     return np.linalg.solve(normal, pull[..., None])[..., 0]
+
+
+def miss_distance(cameras: Sequence[Camera], pixels: ArrayLike) -> Floats:
+    """For each point of `triangulate`, twice its distance from its furthest ray, in mm.
+
+    With two views that is the gap between the rays. A wide one shows a wrong pixel or camera.
+
+    >>> cameras = [Camera.aimed(view, (0, 0, 0), (201, 201), 1.02) for view in ("ap", "lateral")]
+    >>> print(miss_distance(cameras, [(100, 100), (100, 110)]).round(2))
+    7.0
+    """
+    points, places = triangulate(cameras, pixels), np.asarray(pixels, dtype=float)
+    gaps = [
+        np.cross(points - camera.source, camera.rays(own))
+        for camera, own in zip(cameras, places, strict=True)
+    ]
+    return 2 * np.linalg.norm(gaps, axis=-1).max(axis=0)

@@ -3,7 +3,7 @@
 use numpy::prelude::*;
 use numpy::{Element, PyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray3};
 use pyo3::prelude::*;
-use swarmfit_drr::{self as core, Metric, Rays, Window};
+use swarmfit_drr::{self as core, Distortion, Metric, Motion, Part, Rays, Window};
 use swarmfit_machine::simd_level;
 
 use crate::errors::{choose, from_drr};
@@ -70,23 +70,44 @@ impl Projector {
         let cameras = read_cameras(&rays)?;
         Ok(py.detach(|| self.0.score(&cameras, &target.0)).map_err(from_drr)?.into_pyarray(py))
     }
+}
 
-    /// `motions` is (cameras × parameters, 3, 4). Returns the patches and the curvatures, flat.
-    fn linearize<'py>(
-        &self,
-        py: Python<'py>,
-        rays: PyReadonlyArray3<f64>,
-        motions: PyReadonlyArray3<f32>,
-        target: &Target,
-    ) -> PyResult<[Bound<'py, PyArray1<f32>>; 2]> {
-        let cameras = read_cameras(&rays)?;
-        let motions = motions.as_slice()?.as_chunks::<4>().0.as_chunks::<3>().0;
-        let found =
-            py.detach(|| self.0.linearize(&cameras, motions, &target.0)).map_err(from_drr)?;
-        let (patches, curvatures): (Vec<_>, Vec<_>) =
-            found.into_iter().map(|each| (each.patches, each.curvature)).unzip();
-        Ok([patches, curvatures].map(|parts| parts.concat().into_pyarray(py)))
-    }
+/// `rays` and `motions` have an array for each part. A motion is 14 numbers, and a distortion 6,
+/// in the order of their fields. Returns the patches and the curvatures, flat.
+#[pyfunction]
+pub fn linearize<'py>(
+    py: Python<'py>,
+    projectors: Vec<Bound<'py, Projector>>,
+    rays: Vec<PyReadonlyArray3<f64>>,
+    motions: Vec<PyReadonlyArray3<f32>>,
+    distortions: PyReadonlyArray3<f32>,
+    target: &Target,
+) -> PyResult<[Bound<'py, PyArray1<f32>>; 2]> {
+    let cameras: Vec<_> = rays.iter().map(read_cameras).collect::<PyResult<_>>()?;
+    let motions: Vec<_> = motions.iter().map(read_motions).collect::<PyResult<_>>()?;
+    let distortions: Vec<_> =
+        (distortions.as_slice()?.as_chunks::<2>().0.as_chunks::<3>().0.iter())
+            .map(|&[center, radius, strength]| Distortion { center, radius, strength })
+            .collect();
+    let parts: Vec<_> = (projectors.iter().zip(&cameras).zip(&motions))
+        .map(|((projector, cameras), motions)| Part {
+            projector: &projector.get().0,
+            cameras,
+            motions,
+        })
+        .collect();
+    let found = py.detach(|| core::linearize(&parts, &distortions, &target.0)).map_err(from_drr)?;
+    let (patches, curvatures): (Vec<_>, Vec<_>) =
+        found.into_iter().map(|each| (each.patches, each.curvature)).unzip();
+    Ok([patches, curvatures].map(|parts| parts.concat().into_pyarray(py)))
+}
+
+fn read_motions(motions: &PyReadonlyArray3<f32>) -> PyResult<Vec<Motion>> {
+    let motion = |numbers: &[f32; 14]| Motion {
+        camera: std::array::from_fn(|row| numbers.as_chunks().0[row]),
+        distortion: [numbers[12], numbers[13]],
+    };
+    Ok(motions.as_slice()?.as_chunks().0.iter().map(motion).collect())
 }
 
 #[pyclass(frozen, module = "swarmfit._native")]
@@ -100,7 +121,6 @@ impl Target {
         planes: [PyReadonlyArray2<f32>; 3],
         floor: f32,
         emphasis: f32,
-        backdrop: Option<PyReadonlyArray2<f32>>,
     ) -> PyResult<Self> {
         let metrics = [
             ("gradient-correlation", Metric::GradientCorrelation),
@@ -111,12 +131,9 @@ impl Target {
         let shape = [planes[0].shape()[0], planes[0].shape()[1]];
         let pixels = |plane: PyReadonlyArray2<f32>| plane.as_array().iter().copied().collect();
         let planes = planes.map(pixels);
-        let mut target =
-            core::Target::new(choose("metric", metric, &metrics)?, shape, planes, floor, emphasis);
-        if let Some(backdrop) = backdrop {
-            target = target.and_then(|target| target.with_backdrop(pixels(backdrop)));
-        }
-        target.map(Self).map_err(from_drr)
+        core::Target::new(choose("metric", metric, &metrics)?, shape, planes, floor, emphasis)
+            .map(Self)
+            .map_err(from_drr)
     }
 
     fn score(&self, image: PyReadonlyArray2<f32>) -> PyResult<f32> {
@@ -152,4 +169,25 @@ pub fn reduce(
         Voxels::Whole(voxels) => reduce!(voxels),
         Voxels::Real(voxels) => reduce!(voxels),
     }
+}
+
+fn images<'a>(array: &'a PyReadonlyArray3<f32>) -> PyResult<core::Images<'a>> {
+    Ok(core::Images { pixels: array.as_slice()?, shape: [array.shape()[1], array.shape()[2]] })
+}
+
+/// For each query and template, flat: the best match's score, row and column.
+#[pyfunction]
+pub fn best_matches<'py>(
+    py: Python<'py>,
+    templates: PyReadonlyArray3<f32>,
+    weights: PyReadonlyArray3<f32>,
+    queries: PyReadonlyArray3<f32>,
+) -> PyResult<Bound<'py, PyArray1<f32>>> {
+    let (templates, weights, queries) =
+        (images(&templates)?, weights.as_slice()?, images(&queries)?);
+    let found = py
+        .detach(|| core::best_matches(simd_level().1, templates, weights, queries))
+        .map_err(from_drr)?;
+    let numbers = found.iter().flat_map(|each| [each.score, each.row as f32, each.column as f32]);
+    Ok(PyArray1::from_iter(py, numbers))
 }

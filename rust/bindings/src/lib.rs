@@ -13,7 +13,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::drr::{Projector, Target, rays, reduce};
+    use crate::drr::{Projector, Target, best_matches, linearize, rays, reduce};
     #[pymodule_export]
     use crate::functions::{evaluate, evaluate_compiled, study};
     #[pymodule_export]
@@ -29,6 +29,8 @@ mod _native {
     const BINS: usize = swarmfit_drr::BINS;
     #[pymodule_export]
     const PATCH: usize = swarmfit_drr::PATCH;
+    #[pymodule_export]
+    const SIDE_MULTIPLE: usize = swarmfit_drr::SIDE_MULTIPLE;
     #[pymodule_export]
     const ROW_MULTIPLE: usize = swarmfit_swarm::ROW_MULTIPLE;
 

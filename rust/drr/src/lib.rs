@@ -5,7 +5,10 @@
 //! and shifted, so it is resampled with contiguous loads and no gathers. One warp then takes the
 //! sum of the slices from the sheet to the detector.
 
+mod distortion;
+mod fft;
 mod linearize;
+mod matching;
 mod projector;
 mod rays;
 mod reduce;
@@ -16,8 +19,11 @@ mod tile;
 mod volume;
 mod warp;
 
+pub use distortion::Distortion;
+pub use fft::SIDE_MULTIPLE;
 pub use linearize::{Linearization, Motion};
-pub use projector::Projector;
+pub use matching::{Images, Match, best_matches};
+pub use projector::{Part, Projector, linearize};
 pub use rays::Rays;
 pub use reduce::{Window, reduce};
 pub use score::{BINS, Metric, PATCH, Target};

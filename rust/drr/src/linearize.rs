@@ -3,12 +3,15 @@
 //! When a camera moves, what lies at the depth w moves in the image by h + e / w, for two flow
 //! fields h and e. So a DRR I = ∫μ changes by −(h·∇I + e·∇M), where M = ∫μ / w is its moment.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use fearless_simd::{Level as SimdLevel, dispatch, f32x8, prelude::*};
 use rayon::prelude::*;
 
 use crate::rays::Region;
 use crate::score::{PatchFit, load};
-use crate::{PATCH, Target};
+use crate::{Distortion, PATCH, Target};
 
 /// A patch's curvature grows with its correlation. Far from the peak that is near 0, and this
 /// takes its place, so that steps stay short.
@@ -20,9 +23,24 @@ const TASK: usize = 4;
 /// A patch's lines, each with two gradients.
 const VALUES: usize = 2 * PATCH * PATCH;
 
-/// [H | e], for a unit change of one parameter: a point at the pixel q = (column, row, 1) and the
-/// depth w gains H·q + e / w in homogeneous coordinates.
-pub type Motion = [[f32; 4]; 3];
+/// What a unit change of one parameter does to the image of one part of the scene.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Motion {
+    /// [H | e]: a point at the pixel q = (column, row, 1) and the depth w gains H·q + e / w in
+    /// homogeneous coordinates.
+    pub camera: [[f32; 4]; 3],
+    /// The change of the distortion's strength.
+    pub distortion: [f32; 2],
+}
+
+/// One rigid part of the scene, rendered.
+pub(crate) struct Layer<'a> {
+    /// Its DRR, and then the moment. Both are 0 outside `shown`.
+    pub planes: Vec<f32>,
+    pub shown: Region,
+    /// One for each parameter.
+    pub motions: &'a [Motion],
+}
 
 /// The score near one camera, as a quadratic in the parameters.
 pub struct Linearization {
@@ -35,11 +53,12 @@ pub struct Linearization {
 
 struct Inputs<'a> {
     target: &'a Target,
-    /// The DRR, its moment, and the DRR with the backdrop.
-    moving: &'a [f32],
-    moment: &'a [f32],
+    /// Each layer, with the patches that it reaches.
+    layers: Vec<(&'a Layer<'a>, Region)>,
+    /// The sum of their DRRs.
     image: &'a [f32],
-    motions: &'a [Motion],
+    distortion: &'a Distortion,
+    count: usize,
     polarity: f32,
 }
 
@@ -47,21 +66,31 @@ impl Linearization {
     pub(crate) fn new(
         simd_level: SimdLevel,
         target: &Target,
-        [moving, moment]: [&[f32]; 2],
-        shown: &Region,
-        motions: &[Motion],
+        layers: &[Layer],
+        distortion: &Distortion,
     ) -> Self {
-        let image = &mut moving.to_vec();
-        target.add_backdrop(image);
-        let (columns, region) = (target.shape()[1], target.patches_near(shown));
-        let (count, across) = (motions.len(), columns / PATCH);
+        let [rows, columns] = target.shape();
+        let mut image = Cow::from(&layers[0].planes[..rows * columns]);
+        let mut shown = layers[0].shown.clone();
+        for layer in &layers[1..] {
+            let lines = layer.shown[0].start * columns..layer.shown[0].end * columns;
+            let sums = image.to_mut()[lines.clone()].iter_mut();
+            sums.zip(&layer.planes[lines]).for_each(|(sum, pixel)| *sum += pixel);
+            for (all, own) in shown.iter_mut().zip(&layer.shown) {
+                *all = all.start.min(own.start)..all.end.max(own.end);
+            }
+        }
+        let (image, region) = (&image[..], target.patches_near(&shown));
+        let (count, across) = (layers[0].motions.len(), columns / PATCH);
         let mut fits = vec![PatchFit::default(); image.len() / (PATCH * PATCH)];
         dispatch!(simd_level, simd => for patch in target.patches(&region) {
             let index = patch / columns / PATCH * across + patch % columns / PATCH;
             fits[index] = target.correlate_patch(simd, image, patch);
         });
         let score: f32 = fits.iter().map(|fit| fit.mass * target.emphasized(fit.correlation)).sum();
-        let inputs = Inputs { target, moving, moment, image, motions, polarity: score.signum() };
+        let layers =
+            layers.iter().map(|layer| (layer, target.patches_near(&layer.shown))).collect();
+        let inputs = Inputs { target, layers, image, distortion, count, polarity: score.signum() };
 
         let mut patches = vec![0.0; fits.len() * (2 + count)];
         let tasks = patches.par_chunks_mut(TASK * across * (2 + count));
@@ -88,10 +117,11 @@ impl Inputs<'_> {
         fits: &[PatchFit],
         out: &mut [f32],
     ) -> Vec<f32> {
-        let (target, count, columns) = (self.target, self.motions.len(), self.target.shape()[1]);
+        let (target, count, columns) = (self.target, self.count, self.target.shape()[1]);
         let across = columns / PATCH;
         let mut changes = vec![0.0; count * ((PATCH + 2) * columns + 2)];
         let mut filled_row = None;
+        let (mut spans, mut active) = (vec![0..0; count], vec![]);
         let mut jacobian = vec![[0.0; VALUES]; count];
         let mut products = vec![S::f32s::splat(simd, 0.0); count * count];
         for (index, (fit, out)) in fits.iter().zip(out.chunks_mut(2 + count)).enumerate() {
@@ -105,57 +135,90 @@ impl Inputs<'_> {
                 continue;
             }
             if filled_row.replace(row) != Some(row) {
-                self.fill_changes(row, &mut changes);
+                self.fill_changes(row, &mut changes, &mut spans);
             }
-            self.differentiate(simd, [row, column], fit, &changes, &mut jacobian, &mut out[2..]);
-            for (first, a) in jacobian.iter().enumerate() {
-                for (b, sum) in jacobian[..=first].iter().zip(&mut products[first * count..]) {
+            active.clear();
+            active.extend((0..count).filter(|&parameter| spans[parameter].contains(&column)));
+            let results = (&mut jacobian[..], &mut out[2..]);
+            self.differentiate(simd, [row, column], fit, &changes, &active, results);
+            for (index, (a, first)) in jacobian.iter().zip(&active).enumerate() {
+                for (b, second) in jacobian[..=index].iter().zip(&active) {
                     let mut dot = S::f32s::splat(simd, 0.0);
                     for (a, b) in a.chunks_exact(S::f32s::LEN).zip(b.chunks_exact(S::f32s::LEN)) {
                         dot =
                             S::f32s::from_slice(simd, a).mul_add(S::f32s::from_slice(simd, b), dot);
                     }
-                    *sum += dot;
+                    products[first * count + second] += dot;
                 }
             }
         }
         products.iter().map(|sum| sum.reduce_sum()).collect()
     }
 
-    /// For each parameter, the DRR's change in a row of patches and in the lines around it.
-    /// A spare value at each end lets the first and last columns be differenced.
+    /// For each parameter: the DRR's change in a row of patches and in the lines around it, and the
+    /// columns of the patches that change. A spare value at each end lets the first and last
+    /// columns be differenced.
     #[inline(always)]
-    fn fill_changes(&self, top: usize, changes: &mut [f32]) {
+    fn fill_changes(&self, top: usize, changes: &mut [f32], spans: &mut [Range<usize>]) {
         let [rows, columns] = self.target.shape();
-        let inner = columns - 2;
-        for (motion, changes) in
-            self.motions.iter().zip(changes.chunks_mut((PATCH + 2) * columns + 2))
-        {
-            for (line, out) in changes[1..].chunks_exact_mut(columns).enumerate() {
-                let row = (top + line).clamp(2, rows - 1) - 1;
-                let at = row * columns + 1;
-                let neighbours = [at - 1, at + 1, at - columns, at + columns];
-                let [left, right, up, down] = neighbours.map(|at| &self.moving[at..][..inner]);
-                let moment = neighbours.map(|at| &self.moment[at..][..inner]);
-                let y = row as f32;
-                // Halved, since the differences span two pixels.
-                let [x_terms, y_terms, z_terms] = motion
-                    .map(|[per_x, per_y, one, e]| [per_x, per_y * y + one, e].map(|t| -0.5 * t));
-                let inside = &mut out[1..][..inner];
-                for n in 0..inner {
-                    let x = (n as i32 + 1) as f32;
-                    let [hx, hy, hz] = [x_terms, y_terms, z_terms].map(|t| t[0] * x + t[1]);
-                    inside[n] = (hx - x * hz) * (right[n] - left[n])
-                        + (hy - y * hz) * (down[n] - up[n])
-                        + (x_terms[2] - x * z_terms[2]) * (moment[1][n] - moment[0][n])
-                        + (y_terms[2] - y * z_terms[2]) * (moment[3][n] - moment[2][n]);
+        let planes = changes.chunks_mut((PATCH + 2) * columns + 2);
+        for (parameter, (changes, span)) in planes.zip(spans).enumerate() {
+            if std::mem::replace(span, 0..0).end > 0 {
+                changes.fill(0.0);
+            }
+            for (layer, [down, across]) in &self.layers {
+                let motion = &layer.motions[parameter];
+                if !down.contains(&top) || across.is_empty() || *motion == Motion::default() {
+                    continue;
                 }
-                (out[0], out[columns - 1]) = (out[1], out[inner]);
+                let start = if span.end == 0 { across.start } else { span.start.min(across.start) };
+                *span = start..span.end.max(across.end);
+                let inner = across.start.max(1)..across.end.min(columns - 1);
+                for (line, out) in changes[1..].chunks_exact_mut(columns).enumerate() {
+                    let row = (top + line).clamp(2, rows - 1) - 1;
+                    self.add_change(layer, motion, [row, inner.start], &mut out[inner.clone()]);
+                    (out[0], out[columns - 1]) = (out[1], out[columns - 2]);
+                }
             }
         }
     }
 
-    /// Writes a patch's derivatives, and the rows whose products are its curvature.
+    /// Adds a layer's change to a run of pixels that starts at (`row`, `first`).
+    #[inline(always)]
+    fn add_change(
+        &self,
+        layer: &Layer,
+        motion: &Motion,
+        [row, first]: [usize; 2],
+        out: &mut [f32],
+    ) {
+        let ([rows, columns], length) = (self.target.shape(), out.len());
+        let at = row * columns + first;
+        let neighbours = [at - 1, at + 1, at - columns, at + columns];
+        let [left, right, up, down] = neighbours.map(|at| &layer.planes[at..][..length]);
+        let moment = neighbours.map(|at| &layer.planes[rows * columns + at..][..length]);
+        let y = row as f32;
+        // Halved, since the differences span two pixels.
+        let [x_terms, y_terms, z_terms] = (motion.camera)
+            .map(|[per_x, per_y, one, e]| [per_x, per_y * y + one, e].map(|t| -0.5 * t));
+        for n in 0..length {
+            let x = (n as i32 + first as i32) as f32;
+            let [hx, hy, hz] = [x_terms, y_terms, z_terms].map(|t| t[0] * x + t[1]);
+            out[n] += (hx - x * hz) * (right[n] - left[n])
+                + (hy - y * hz) * (down[n] - up[n])
+                + (x_terms[2] - x * z_terms[2]) * (moment[1][n] - moment[0][n])
+                + (y_terms[2] - y * z_terms[2]) * (moment[3][n] - moment[2][n]);
+        }
+        if motion.distortion != [0.0; 2] {
+            for n in 0..length {
+                let x = (n as i32 + first as i32) as f32;
+                let [across, along] = self.distortion.flow(motion.distortion, x, y);
+                out[n] -= 0.5 * (across * (right[n] - left[n]) + along * (down[n] - up[n]));
+            }
+        }
+    }
+
+    /// Writes a patch's derivatives by the `active` parameters, and the rows whose products are its curvature.
     #[inline(always)]
     fn differentiate<S: Simd>(
         &self,
@@ -163,8 +226,8 @@ impl Inputs<'_> {
         [row, column]: [usize; 2],
         fit: &PatchFit,
         changes: &[f32],
-        jacobian: &mut [[f32; VALUES]],
-        derivatives: &mut [f32],
+        active: &[usize],
+        (jacobian, derivatives): (&mut [[f32; VALUES]], &mut [f32]),
     ) {
         let (target, columns) = (self.target, self.target.shape()[1]);
         let (first, zero) = (row * columns + column, f32x8::splat(simd, 0.0));
@@ -183,8 +246,8 @@ impl Inputs<'_> {
             *scale = (line[0] * gain).sqrt();
         }
 
-        let planes = changes.chunks((PATCH + 2) * columns + 2);
-        for ((plane, jacobian), derivative) in planes.zip(jacobian).zip(derivatives) {
+        for (&parameter, jacobian) in active.iter().zip(jacobian) {
+            let plane = &changes[parameter * ((PATCH + 2) * columns + 2)..];
             let mut differences = [[zero; 2]; PATCH];
             let [mut sum_x, mut sum_y, mut with_drr, mut with_xray] = [zero; 4];
             for (line, &[weight, a, b, x, y]) in lines.iter().enumerate() {
@@ -198,7 +261,7 @@ impl Inputs<'_> {
             }
             let (mean_x, mean_y) = (sum_x.reduce_sum() / fit.mass, sum_y.reduce_sum() / fit.mass);
             let with_drr = with_drr.reduce_sum();
-            *derivative = slope * (with_xray.reduce_sum() - fit.correlation * with_drr);
+            derivatives[parameter] = slope * (with_xray.reduce_sum() - fit.correlation * with_drr);
             // A change of the mean or of the norm leaves the correlation as it is.
             for (line, out) in jacobian.chunks_exact_mut(2 * PATCH).enumerate() {
                 let ([.., x, y], [dx, dy]) = (lines[line], differences[line]);

@@ -4,9 +4,10 @@ use fearless_simd::{Level as SimdLevel, dispatch, prelude::*};
 use rayon::prelude::*;
 use swarmfit_machine::with_threads;
 
+use crate::linearize::Layer;
 use crate::tile::Quality;
 use crate::volume::{Band, Canvas, TOGETHER, TURN, Volume};
-use crate::{Error, Linearization, Motion, Rays, Target};
+use crate::{Distortion, Error, Linearization, Motion, Rays, Target};
 
 // The sizes here were tuned with benches/test_drr.py, on cores with 1 MB of L2 cache.
 
@@ -94,45 +95,27 @@ impl Projector {
         })
     }
 
-    /// The gradient correlation of each camera's image, and its derivatives.
-    ///
-    /// Each camera has an equal share of `motions`: one for each parameter.
-    pub fn linearize(
+    /// The DRR of one camera's `bands`, which have `height` rows each, and its moment.
+    fn layer<'a>(
         &self,
-        cameras: &[Rays],
-        motions: &[Motion],
-        target: &Target,
-    ) -> Result<Vec<Linearization>, Error> {
-        if cameras.is_empty() || motions.is_empty() || !motions.len().is_multiple_of(cameras.len())
-        {
-            return Err(Error::Shape("motion"));
-        }
-        let [rows, columns] = target.shape();
-        let height = rows.div_ceil(rows.div_ceil(LINEARIZED_BAND).next_power_of_two());
-        with_threads(|| {
-            let bands = (0..rows).step_by(height).map(|first| first..(first + height).min(rows));
-            let bands = self.volume.plan(cameras, bands, [rows, columns])?;
-            let each = bands.par_chunks(rows.div_ceil(height));
-            let linearize = |(bands, motions): (&[Band], &[Motion])| {
-                let mut planes = vec![0.0; 2 * rows * columns];
-                let (image, moment) = planes.split_at_mut(rows * columns);
-                let lines = image.par_chunks_mut(height * columns);
-                (bands, lines, moment.par_chunks_mut(height * columns)).into_par_iter().for_each(
-                    |(band, lines, moments)| {
-                        let work = &mut [Canvas { band, lines, moments }];
-                        dispatch!(self.simd_level, simd => self.volume.draw(simd, work, columns, LINEARIZED));
-                    },
-                );
-                Linearization::new(
-                    self.simd_level,
-                    target,
-                    [image, moment],
-                    &bands[0].shown,
-                    motions,
-                )
-            };
-            Ok(each.zip(motions.par_chunks(motions.len() / cameras.len())).map(linearize).collect())
-        })
+        bands: &[Band],
+        height: usize,
+        [rows, columns]: [usize; 2],
+        distortion: &Distortion,
+        motions: &'a [Motion],
+    ) -> Layer<'a> {
+        let mut planes = vec![0.0; 2 * rows * columns];
+        let (image, moment) = planes.split_at_mut(rows * columns);
+        let lines = image.par_chunks_mut(height * columns);
+        (bands, lines, moment.par_chunks_mut(height * columns)).into_par_iter().for_each(
+            |(band, lines, moments)| {
+                let work = &mut [Canvas { band, lines, moments }];
+                dispatch!(self.simd_level, simd => self.volume.draw(simd, work, columns, LINEARIZED));
+            },
+        );
+        let mut shown = bands[0].shown.clone();
+        dispatch!(self.simd_level, _ => distortion.apply(&mut planes, [rows, columns], &mut shown));
+        Layer { planes, shown, motions }
     }
 
     #[inline(always)]
@@ -146,12 +129,54 @@ impl Projector {
                 bands.iter().zip(images.chunks_mut(rows * columns)).map(Canvas::new).collect();
             self.volume.draw(simd, &mut work, columns, SCORE);
             for (canvas, score) in work.iter_mut().zip(scores) {
-                target.add_backdrop(canvas.lines);
                 *score =
                     target.score_with(simd, canvas.lines, &target.patches_near(&canvas.band.shown));
             }
         }
     }
+}
+
+/// One rigid part of some scenes. Each scene has a camera, and a motion for each parameter.
+pub struct Part<'a> {
+    pub projector: &'a Projector,
+    pub cameras: &'a [Rays],
+    pub motions: &'a [Motion],
+}
+
+/// For each scene, which has one of `distortions`: the gradient correlation of the sum of its
+/// parts' DRRs, and its derivatives.
+pub fn linearize(
+    parts: &[Part],
+    distortions: &[Distortion],
+    target: &Target,
+) -> Result<Vec<Linearization>, Error> {
+    let scenes = distortions.len();
+    let count = parts.first().and_then(|part| part.motions.len().checked_div(scenes)).unwrap_or(0);
+    let is_whole =
+        |part: &Part| (part.cameras.len(), part.motions.len()) == (scenes, scenes * count);
+    if count == 0 || !parts.iter().all(is_whole) {
+        return Err(Error::Shape("motion"));
+    }
+    let shape @ [rows, _] = target.shape();
+    let height = rows.div_ceil(rows.div_ceil(LINEARIZED_BAND).next_power_of_two());
+    let bands = (0..rows).step_by(height).map(|first| first..(first + height).min(rows));
+    let each = bands.len();
+    with_threads(|| {
+        let plans =
+            parts.iter().map(|part| part.projector.volume.plan(part.cameras, bands.clone(), shape));
+        let plans: Vec<_> = plans.collect::<Result<_, _>>()?;
+        let linearize = |(scene, distortion)| {
+            let layer = |index: usize| {
+                let (part, plan) = (&parts[index], &plans[index]);
+                let (bands, motions) =
+                    (&plan[scene * each..][..each], &part.motions[scene * count..][..count]);
+                part.projector.layer(bands, height, shape, distortion, motions)
+            };
+            let layers: Vec<_> = (0..parts.len()).into_par_iter().map(layer).collect();
+            Linearization::new(parts[0].projector.simd_level, target, &layers, distortion)
+        };
+        Ok(distortions.par_iter().enumerate().map(linearize).collect())
+    })
 }
 
 /// Items in one task: enough to be summed together, and as many tasks for each thread.

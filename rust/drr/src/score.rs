@@ -32,8 +32,6 @@ pub struct Target {
     metric: Metric,
     shape: [usize; 2],
     planes: [Vec<f32>; 3],
-    /// What stands still in the beam, to be added to each DRR. Empty for nothing.
-    backdrop: Vec<f32>,
     /// Added to the DRR's squared gradient, so that a flat DRR matches nothing.
     floor: f32,
     emphasis: f32,
@@ -64,18 +62,7 @@ impl Target {
         if !whole_patches || planes.iter().any(|plane| plane.len() != shape[0] * shape[1]) {
             return Err(Error::Shape("target"));
         }
-        Ok(Self { metric, shape, planes, backdrop: Vec::new(), floor, emphasis })
-    }
-
-    /// Has the projector add `backdrop` to each DRR that it scores.
-    pub fn with_backdrop(self, backdrop: Vec<f32>) -> Result<Self, Error> {
-        self.check(&backdrop)?;
-        Ok(Self { backdrop, ..self })
-    }
-
-    #[inline(always)]
-    pub(crate) fn add_backdrop(&self, image: &mut [f32]) {
-        image.iter_mut().zip(&self.backdrop).for_each(|(pixel, behind)| *pixel += behind);
+        Ok(Self { metric, shape, planes, floor, emphasis })
     }
 
     pub fn shape(&self) -> [usize; 2] {
@@ -84,18 +71,12 @@ impl Target {
 
     /// The score of an image of the target's shape.
     pub fn score(&self, simd_level: SimdLevel, image: &[f32]) -> Result<f32, Error> {
-        self.check(image)?;
+        if image.len() != self.shape[0] * self.shape[1] {
+            return Err(Error::Shape("image"));
+        }
         Ok(
             dispatch!(simd_level, simd => self.score_with(simd, image, &self.shape.map(|side| 0..side))),
         )
-    }
-
-    fn check(&self, image: &[f32]) -> Result<(), Error> {
-        if image.len() == self.shape[0] * self.shape[1] {
-            Ok(())
-        } else {
-            Err(Error::Shape("image"))
-        }
     }
 
     #[inline(always)]
@@ -117,12 +98,9 @@ impl Target {
 
     /// The whole patches that have a gradient, if a DRR is 0 outside `shown`.
     pub(crate) fn patches_near(&self, shown: &Region) -> Region {
-        [0, 1].map(|axis| match self.backdrop.is_empty() {
-            true => {
-                let end = (shown[axis].end + 1).next_multiple_of(PATCH).min(self.shape[axis]);
-                shown[axis].start.saturating_sub(1) / PATCH * PATCH..end
-            }
-            false => 0..self.shape[axis],
+        [0, 1].map(|axis| {
+            let end = (shown[axis].end + 1).next_multiple_of(PATCH).min(self.shape[axis]);
+            shown[axis].start.saturating_sub(1) / PATCH * PATCH..end
         })
     }
 

@@ -2,7 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use swarmfit_drr::{Error, Metric, Projector, Rays, Target, Window, reduce};
+use swarmfit_drr::{
+    Distortion, Error, Metric, Motion, Part, Projector, Rays, Target, Window, linearize, reduce,
+};
 use swarmfit_machine::{simd_level, simd_levels};
 
 const SHAPE: [usize; 3] = [21, 50, 43];
@@ -161,7 +163,8 @@ fn a_newton_step_undoes_a_shift_of_the_image_and_one_of_the_source() {
     let rays = camera([0.3, 0.2, 0.1], 90.0, 0.005);
     // Two parameters: the image moves down; the source moves along the rows, at a fixed direction.
     let motions =
-        [[[0.0; 4], [0.0, 0.0, 1.0, 0.0], [0.0; 4]], [[0.0, 0.0, 0.0, -90.0], [0.0; 4], [0.0; 4]]];
+        [[[0.0; 4], [0.0, 0.0, 1.0, 0.0], [0.0; 4]], [[0.0, 0.0, 0.0, -90.0], [0.0; 4], [0.0; 4]]]
+            .map(|camera| Motion { camera, ..Motion::default() });
     let moved = |[down, along]: [f64; 2]| Rays {
         corner: [0, 1, 2].map(|i| rays.corner[i] - down * rays.per_row[i]),
         source: [0, 1, 2].map(|i| rays.source[i] + 90.0 * along * rays.per_column[i]),
@@ -171,7 +174,8 @@ fn a_newton_step_undoes_a_shift_of_the_image_and_one_of_the_source() {
         let projector = Projector::new(level, &volume(), SHAPE, STEPS).unwrap();
         let wanted = [0.4, -0.3];
         let target = target_like(&render(&projector, &[moved(wanted)]));
-        let found = &projector.linearize(&[rays], &motions, &target).unwrap()[0];
+        let part = Part { projector: &projector, cameras: &[rays], motions: &motions };
+        let found = &linearize(&[part], &[Distortion::NONE], &target).unwrap()[0];
         let [score, _, a, b] =
             [0, 1, 2, 3].map(|k| found.patches.iter().skip(k).step_by(4).sum::<f32>());
         assert!((score - projector.score(&[rays], &target).unwrap()[0]).abs() < 0.02, "{name}");

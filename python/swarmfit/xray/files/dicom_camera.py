@@ -28,6 +28,11 @@ _PATIENT_POSITIONS = {
     "FFDR": ((0, 0, 1), (-1, 0, 0), (0, -1, 0)),
 }
 _USUAL_THICKNESS_MM = 220.0
+_SPACINGS = ("ImagerPixelSpacing", "PixelSpacing")
+
+
+class _MissingTagsError(ValueError):
+    pass
 
 
 def read_dicom_camera(
@@ -49,6 +54,25 @@ def read_dicom_camera(
         return _c_arm_camera(header, isocenter, frame)
 
 
+def read_geometry(
+    path: PathLike, isocenter: ArrayLike, frame: int, tags: dict[str, Any]
+) -> tuple[Camera | None, Floats | None]:
+    """A C-arm's camera if all its tags are there; or else the pixel spacing, if that is."""
+    with reading(existing(path)):
+        header = _Header(path, tags)
+        try:
+            return _c_arm_camera(header, isocenter, frame), None
+        except _MissingTagsError:
+            spacing = header.length(*_SPACINGS)
+            return None, None if _SPACINGS[0] in header.missing else spacing
+
+
+def is_dicom(path: PathLike) -> bool:
+    with needs_extra("xray"):
+        import pydicom
+    return pydicom.misc.is_dicom(str(path))
+
+
 def is_treatment_image(path: PathLike, tags: dict[str, Any]) -> bool:
     with reading(existing(path)):
         return _Header(path, tags).get("Modality") == "RTIMAGE"
@@ -56,10 +80,11 @@ def is_treatment_image(path: PathLike, tags: dict[str, Any]) -> bool:
 
 def treatment_isocenter(path: PathLike, tags: dict[str, Any]) -> Floats | None:
     """That of an RTIMAGE whose camera could be read. None for another kind of image."""
-    if not is_treatment_image(first := frame_files(path)[0], tags):
+    if not is_dicom(first := frame_files(path)[0]):
         return None
     with reading(first):
-        return _Header(first, tags).numbers("IsocenterPosition")
+        header = _Header(first, tags)
+        return header.numbers("IsocenterPosition") if header.get("Modality") == "RTIMAGE" else None
 
 
 class _Header:
@@ -70,7 +95,7 @@ class _Header:
             import pydicom
         if unknown := [name for name in given if pydicom.datadict.tag_for_keyword(name) is None]:
             raise ValueError(f"{', '.join(unknown)} is no DICOM keyword")
-        if not pydicom.misc.is_dicom(str(path)):
+        if not is_dicom(path):
             raise ValueError("only a DICOM file describes its own camera: give one")
         self._tags = pydicom.dcmread(path, stop_before_pixels=True)
         self._given = given
@@ -98,7 +123,7 @@ class _Header:
 
     def require_all(self) -> None:
         if self.missing:
-            raise ValueError(
+            raise _MissingTagsError(
                 f"its geometry lacks {', '.join(self.missing)}: give each by that name"
                 f" (--tag {self.missing[0]}=...)"
             )
@@ -118,7 +143,7 @@ def _c_arm_camera(header: _Header, isocenter: ArrayLike | None, frame: int) -> C
             _angle(header, f"Positioner{which}Angle", frame) for which in ("Primary", "Secondary")
         )
         usual_orientation = None
-    spacing = header.length("ImagerPixelSpacing", "PixelSpacing")
+    spacing = header.length(*_SPACINGS)
     to_detector = header.length("DistanceSourceToDetector")[0]
     magnification = header.numbers("EstimatedRadiographicMagnificationFactor", 0)[0]
     if magnification > 0 and not header.numbers("DistanceSourceToPatient", 0)[0]:

@@ -1,7 +1,8 @@
 """Results as files that other tools read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from swarmfit._formats import Format
 from swarmfit._input import existing, naming, read_json
 from swarmfit._output import PathLike, write_csv, write_json
 from swarmfit.xray.camera import Camera, as_finite
+from swarmfit.xray.distortion import Distortion
 from swarmfit.xray.files.images import require_same, simple_itk, writing
 from swarmfit.xray.registration.result import (
     Registration,
@@ -26,17 +28,37 @@ from swarmfit.xray.registration.result import (
 
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     """It had one verdict and score for all the views, and gave shifts of the CT's origin."""
-    if "bones" in fields:
-        return {"bones": {label: _from_version_1(bone) for label, bone in fields["bones"].items()}}
-    if "frames" in fields:
-        return {"frames": [_from_version_1(frame) for frame in fields["frames"]]}
     score = fields["score"] if len(fields["polarities"]) == 1 else None
     shared = {"verdict": fields["verdict"], "reason": fields["reason"], "score": score}
     views = [shared | {"polarity": polarity} for polarity in fields["polarities"]]
     return fields | {"views": views, "center": [0.0, 0.0, 0.0]}
 
 
-_FORMAT = Format("registration", 2, (_from_version_1,))
+def _from_version_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Its cameras were the given ones, moved; so those of its runners-up follow from their poses."""
+    ct_from_world = np.linalg.inv(fields["world_from_ct"])
+
+    def with_cameras(other: dict[str, Any]) -> dict[str, Any]:
+        motion = ct_from_world @ other["world_from_ct"]
+        return other | {
+            "cameras": [each | {"matrix": each["matrix"] @ motion} for each in fields["cameras"]]
+        }
+
+    return fields | {"runners_up": list(map(with_cameras, fields["runners_up"]))}
+
+
+def _for_each(change: Callable[[Any], Any], fields: dict[str, Any]) -> Any:
+    """Changes a document's one result, or that of each of its bones or frames."""
+    if "bones" in fields:
+        return {"bones": {label: change(bone) for label, bone in fields["bones"].items()}}
+    return {"frames": list(map(change, fields["frames"]))} if "frames" in fields else change(fields)
+
+
+_FORMAT = Format(
+    "registration",
+    3,
+    tuple(partial(_for_each, step) for step in (_from_version_1, _from_version_2)),
+)
 
 Results: TypeAlias = Registration | Sequence[Registration] | Mapping[int, Registration]
 """What `register`, `track` or `register_bones` returns."""
@@ -148,9 +170,7 @@ def _to_fields(found: Registration) -> dict[str, Any]:
         "reason": found.reason,
         "score": found.score,
         "world_from_ct": found.world_from_ct.tolist(),
-        "cameras": [
-            {"matrix": camera.matrix.tolist(), "shape": camera.shape} for camera in found.cameras
-        ],
+        "cameras": list(map(_camera_fields, found.cameras)),
         "uncertainty": found.uncertainty._asdict(),
         "polarities": found.polarities,
         "views": [asdict(view) for view in found.views],
@@ -161,6 +181,7 @@ def _to_fields(found: Registration) -> dict[str, Any]:
                 "world_from_ct": other.world_from_ct.tolist(),
                 "score": other.score,
                 "distance": other.distance,
+                "cameras": list(map(_camera_fields, other.cameras)),
             }
             for other in found.runners_up
         ],
@@ -172,20 +193,36 @@ def _to_fields(found: Registration) -> dict[str, Any]:
 def _from_fields(fields: Mapping[str, Any]) -> Registration:
     return Registration(
         as_finite("world_from_ct", fields["world_from_ct"], (4, 4)),
-        tuple(Camera.from_matrix(**camera) for camera in fields["cameras"]),
+        tuple(map(_camera, fields["cameras"])),
         Verdict(fields["verdict"]),
         fields["reason"],
         fields["score"],
         tuple(
-            RunnerUp(np.array(other["world_from_ct"]), other["score"], other["distance"])
+            RunnerUp(
+                np.array(other["world_from_ct"]),
+                other["score"],
+                other["distance"],
+                tuple(map(_camera, other["cameras"])),
+            )
             for other in fields["runners_up"]
         ),
         Uncertainty(**fields["uncertainty"]),
         tuple(
-            ViewResult(Verdict(view["verdict"]), view["reason"], view["score"], view["polarity"])
-            for view in fields["views"]
+            ViewResult(**view | {"verdict": Verdict(view["verdict"])}) for view in fields["views"]
         ),
         as_finite("center", fields["center"], (3,)),
         tuple(Step(*step) for step in fields["history"]),
         fields["seconds"],
     )
+
+
+def _camera_fields(camera: Camera) -> dict[str, Any]:
+    return asdict(camera) | {"matrix": camera.matrix.tolist()}
+
+
+def _camera(fields: Mapping[str, Any]) -> Camera:
+    stored = fields.get("distortion")
+    distortion = stored and Distortion(
+        tuple(stored["center"]), tuple(stored["radius"]), stored["pincushion"], stored["s_curve"]
+    )
+    return Camera(fields["matrix"], fields["shape"], distortion, fields.get("exact", True))

@@ -35,6 +35,13 @@ def read_camera(path: PathLike, shape: tuple[int, int] | None = None) -> Camera:
         return Camera.from_intrinsics(fields["K"], fields["R"], fields["t"], stored)
 
 
+def read_pose(path: PathLike) -> Floats:
+    """Reads a 4×4 matrix as a table of numbers."""
+    file = existing(path)
+    with naming(file):
+        return _matrix(read_text(file), 4, "a pose")
+
+
 def read_points(path: PathLike) -> tuple[list[str], Floats]:
     """Names, and (points, 3) in LPS mm, from a table or a 3D Slicer .mrk.json file.
 
@@ -97,7 +104,8 @@ def _table_points(text: str) -> tuple[list[str], list[Floats]]:
     return names, points
 
 
-def _matrix(text: str) -> Floats:
+def _matrix(text: str, count: int = 3, name: str = "a camera matrix") -> Floats:
+    """`count` rows of 4."""
     rows: list[list[float | None]] = []
     if text.lstrip().startswith("[") and text.count("[") > 1:  # nested lists, wrapped anywhere
         text = re.sub(r"[\s,[]+", " ", text).replace("]", "\n")
@@ -107,9 +115,9 @@ def _matrix(text: str) -> Floats:
             rows.append(numbers)
         elif rows or numbers.count(None) * 2 < len(numbers):
             raise ValueError(f"line {line} holds something other than numbers")
-    if [len(row) for row in rows] not in ([4, 4, 4], [12]):
-        raise ValueError("a camera matrix is 3 rows of 4 numbers, or 12 on one line")
-    return np.array(rows, dtype=float).reshape(3, 4)
+    if [len(row) for row in rows] not in ([4] * count, [4 * count]):
+        raise ValueError(f"{name} is {count} rows of 4 numbers, or {4 * count} on one line")
+    return np.array(rows, dtype=float).reshape(count, 4)
 
 
 def _number(cell: str) -> float | None:

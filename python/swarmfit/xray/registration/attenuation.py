@@ -13,6 +13,16 @@ from swarmfit.xray.volume import AIR_HU, Grid
 AGENT_BLOCK_MM = 4.7
 # A longer fade makes the bones in a small box look shorter, which biases the depth.
 _FADE_MM = 3.0
+# Shares of soft tissue's density: fat is above the first, and a couch's shell above the second.
+_SOLID, _NOT_AIR = 0.72, 0.15
+# In blocks. The body is thicker than a couch's shell throughout, and somewhere than its board.
+_THICKER_THAN_SHELL, _THICKER_THAN_BOARD = 5, 9
+# A part of the body holds at least this share of the largest part.
+_LEAST_LIMB = 0.01
+# A couch lies at one place in this share of the slices, though the body hides it in others.
+_COUCH_SLICES = 0.5
+# Over so many mm, no thin part of a body stays at one place in this share of the slices.
+_LONGER_THAN_LIMB_MM, _BOARD_SLICES = 300.0, 0.7
 
 
 @dataclass(frozen=True)
@@ -90,3 +100,36 @@ def subtract_blocks(values: Floats, blocks: Floats, blocks_per_voxel: Floats) ->
         if len(slab):
             slab -= blocks[plane].take(columns, 1).take(rows, 0)
             np.maximum(slab, 0, out=slab)
+
+
+def couch(volume: Grid, window: IntensityWindow, factors: tuple[int, ...]) -> Bools:
+    """Blocks of `factors` that lie outside the body, and hold something in most axial slices."""
+    blocks = volume.reduced(factors, window.air, window.bone, 1 / (window.bone - window.air))
+    axis = int(np.abs(blocks.world_from_index[2, :3] / blocks.spacing).argmax())
+    density = np.moveaxis(blocks.values, axis, 0)
+    in_plane = (1, 2)
+    cores, thick = (
+        ndimage.minimum_filter(density > _SOLID, size, axes=in_plane)
+        for size in (_THICKER_THAN_SHELL, _THICKER_THAN_BOARD)
+    )
+    if len(density) * blocks.spacing[axis] > _LONGER_THAN_LIMB_MM:
+        # A board that touches the body would count as a part of it.
+        near_thick = ndimage.maximum_filter(thick, _THICKER_THAN_BOARD, axes=in_plane)
+        cores &= near_thick | (cores.mean(axis=0) < _BOARD_SLICES)
+    parts = np.empty(cores.shape, np.int32)
+    ndimage.label(cores, output=parts)
+    sizes = np.bincount(parts[thick], minlength=parts.max() + 1)
+    if not sizes.any():
+        return np.zeros(blocks.values.shape, bool)
+    is_body = (sizes > _LEAST_LIMB * sizes.max())[parts]
+    body = ndimage.maximum_filter(is_body, _THICKER_THAN_SHELL + 2, axes=in_plane)
+    # Lungs, and the ribs on a thin chest, lie between other parts of the body.
+    enclosed = np.logical_and.reduce(
+        [
+            np.flip(np.logical_or.accumulate(np.flip(body, flipped), side), flipped)
+            for side in in_plane
+            for flipped in ((), side)
+        ]
+    )
+    is_extruded = ((density > _NOT_AIR) & ~enclosed).mean(axis=0) > _COUCH_SLICES
+    return np.moveaxis(ndimage.maximum_filter(is_extruded, 5) & ~enclosed, 0, axis)

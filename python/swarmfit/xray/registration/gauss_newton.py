@@ -28,11 +28,18 @@ class Quadratics(NamedTuple):
 
     @classmethod
     def at(cls, cost: Cost, vectors: Floats) -> "Quadratics":
-        views = cost.linearize(vectors)
+        views, priors = cost.linearize(vectors)
         totals = np.array([view.totals for view in views])
         totals *= np.sign(totals[..., :1])
         mean = totals.mean(axis=0)
-        return cls(mean[:, 0], mean[:, 2:], np.mean([view.curvatures for view in views], axis=0))
+        scores, gradients = mean[:, 0], mean[:, 2:]
+        curvatures = np.mean([view.curvatures for view in views], axis=0)
+        if priors:
+            residuals, rates = priors
+            scores = scores - (residuals**2).sum(axis=1) / 2
+            gradients = gradients - (rates @ residuals[..., None])[..., 0]
+            curvatures += rates @ rates.swapaxes(1, 2)
+        return cls(scores, gradients, curvatures)
 
 
 def step_metric(cost: Cost, vector: Floats) -> Floats:

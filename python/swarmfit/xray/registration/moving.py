@@ -1,19 +1,24 @@
 """The moving volume: a CT, or one of its bones, ready to be rendered at any resolution."""
 
+import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from swarmfit._arrays import Bools, Floats, Ints
 from swarmfit.xray.registration import attenuation
 from swarmfit.xray.registration.attenuation import IntensityWindow
-from swarmfit.xray.renderers import Device, Renderer, resolve_device
+from swarmfit.xray.renderers import Device, Renderer
 from swarmfit.xray.volume import Grid, Volume
 
 # Bounds the time and memory that preparing a large CT takes.
 _MAX_VOXELS = 20_000_000
+# At least this many, and one for each mm of a longer CT, so that any X-ray shows enough of them.
 _SAMPLE_POINTS = 400
 # The outline is where rays cross this much tissue. The skin line reaches this far in and out from
 # it: over a scalp and the skull under it. They were chosen on X-rays of two heads.
@@ -25,20 +30,20 @@ class MovingVolume:
     """Renderers of a volume's bones. A part of a CT is given the whole CT's `window`.
 
     Attributes:
-        device: Where swarms are scored.
         sample_points: Points in the bones. Poses are compared by how far they move them.
+        prepared: What searches have made of the volume, and keep for later X-rays.
     """
 
     def __init__(
         self,
         volume: Grid,
-        device: Device,
         window: IntensityWindow | None = None,
         single_bone: bool = False,
     ) -> None:
-        self.volume = volume
-        self.device = resolve_device(device)
+        # Not the volume itself, which would then be kept alive by what is prepared of it.
+        self.volume = Grid(volume.values, volume.world_from_index)
         self._renderers: dict[tuple[float, tuple[int, ...], Device], Renderer] = {}
+        self.prepared: dict[Hashable, Any] = {}
         strides = [max(1, side // 64) for side in volume.values.shape]
         sample = volume.values[:: strides[0], :: strides[1], :: strides[2]].astype(np.float32)
         self.window = window or attenuation.intensity_window(
@@ -52,7 +57,30 @@ class MovingVolume:
             sample.clip(self.window.bone, self.window.densest) - self.window.bone
         ) * self.window.gain
         self._subtract_agent(bone, strides)
-        self.sample_points = volume.world_points(_spread_over(bone) * strides)
+        self._clear_couch(bone, strides)
+        count = int(np.clip(np.ptp(volume.corners[:, 2]), _SAMPLE_POINTS, 10 * _SAMPLE_POINTS))
+        self.sample_points = volume.world_points(_spread_over(bone, count) * strides)
+
+    @staticmethod
+    def of(volume: Volume) -> "MovingVolume":
+        """It is kept for as long as the volume lives."""
+        if volume not in _prepared:
+            _prepared[volume] = MovingVolume(volume)
+        return _prepared[volume]
+
+    def with_values(self, values: NDArray[Any]) -> Self:
+        """The same CT with some bones taken out, which share its contrast agent and its couch."""
+        other = copy.copy(self)
+        other.volume = Grid(values, self.volume.world_from_index)
+        other._renderers, other.prepared = {}, {}
+        return other
+
+    @property
+    def reflection(self) -> Floats:
+        """4×4: swaps the patient's left and right."""
+        reflection = np.diag([-1.0, 1, 1, 1])
+        reflection[0, 3] = 2 * np.median(self.sample_points[:, 0])
+        return reflection
 
     def renderer(self, pixel: float, soft_tissue: float = 0.0, device: Device = "cpu") -> Renderer:
         """Bone and a share of the soft tissue, on voxels of about `pixel` mm."""
@@ -84,11 +112,22 @@ class MovingVolume:
         factors = self._factors(attenuation.AGENT_BLOCK_MM)
         return attenuation.contrast_agent(self.volume, self.window, factors)
 
+    @functools.cached_property
+    def _couch(self) -> Floats:
+        factors = self._factors(attenuation.AGENT_BLOCK_MM)
+        return np.where(attenuation.couch(self.volume, self.window, factors), np.float32(np.inf), 0)
+
     def _subtract_agent(self, bone: Floats, factors: Sequence[int]) -> None:
         """The X-ray has no contrast agent."""
         if self._may_hold_agent:
-            scales = np.divide(factors, self._factors(attenuation.AGENT_BLOCK_MM))
-            attenuation.subtract_blocks(bone, self._agent, scales)
+            attenuation.subtract_blocks(bone, self._agent, self._blocks_per_voxel(factors))
+
+    def _clear_couch(self, values: Floats, factors: Sequence[int]) -> None:
+        if self._has_outline:
+            attenuation.subtract_blocks(values, self._couch, self._blocks_per_voxel(factors))
+
+    def _blocks_per_voxel(self, factors: Sequence[int]) -> Floats:
+        return np.divide(factors, self._factors(attenuation.AGENT_BLOCK_MM))
 
     def _attenuation(self, soft_tissue: float, factors: tuple[int, ...]) -> Grid:
         window = self.window
@@ -98,12 +137,16 @@ class MovingVolume:
         if soft_tissue:
             gain = window.gain * soft_tissue
             values += self.volume.reduced(factors, window.air, window.bone, gain).values
+        self._clear_couch(values, factors)
         attenuation.fade_faces(grid, self._cut_faces)
         return grid
 
 
-def _spread_over(bone: Floats) -> Ints:
+_prepared: WeakKeyDictionary[Volume, MovingVolume] = WeakKeyDictionary()
+
+
+def _spread_over(bone: Floats, count: int) -> Ints:
     """The indices of voxels that are spread evenly over the bones' mass."""
     mass = np.cumsum(bone + 1e-15, dtype=float)
-    picks = np.searchsorted(mass, (np.arange(_SAMPLE_POINTS) + 0.5) / _SAMPLE_POINTS * mass[-1])
+    picks = np.searchsorted(mass, (np.arange(count) + 0.5) / count * mass[-1])
     return np.transpose(np.unravel_index(picks, bone.shape))

@@ -14,7 +14,7 @@ from swarmfit.xray.registration.moving import MovingVolume
 from swarmfit.xray.registration.problem import Problem
 from swarmfit.xray.registration.schedule import standalone_level
 from swarmfit.xray.registration.settings import as_limits
-from swarmfit.xray.renderers import Device
+from swarmfit.xray.renderers import Device, resolve_device
 from swarmfit.xray.similarity import Metric, check_metric
 from swarmfit.xray.view import View, as_views
 from swarmfit.xray.volume import Volume
@@ -42,12 +42,14 @@ class PoseObjective:
         device: Device = "auto",
     ) -> None:
         check_metric(metric)
-        views = as_views(views)
-        moving = MovingVolume(volume, device)
+        views = as_views(views, volume.center)
         problem = Problem.rigid(
-            moving, views, as_limits(max_rotation, max_translation), side=resolution
+            MovingVolume.of(volume),
+            views,
+            as_limits(max_rotation, max_translation),
+            side=resolution,
         )
-        self._cost = Cost(problem, standalone_level(metric, resolution), moving.device)
+        self._cost = Cost(problem, standalone_level(metric, resolution), resolve_device(device))
         self.bounds = np.c_[-problem.limits, problem.limits]
         self._again = functools.partial(
             type(self),

@@ -1,7 +1,7 @@
 """What a registration returns."""
 
 import enum
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from swarmfit._arrays import Floats
@@ -37,11 +37,13 @@ class RunnerUp:
 
     Attributes:
         distance: How far it puts the bones from the result, in mm (the mean, in 3-D).
+        cameras: As a result's.
     """
 
     world_from_ct: Floats
     score: float
     distance: float
+    cameras: tuple[Camera, ...]
 
 
 class Step(NamedTuple):
@@ -59,12 +61,17 @@ class ViewResult:
     Attributes:
         score: From 0 to 1. None in a stored result of several views that did not record it.
         polarity: How the X-ray shows bone.
+        mirrored: Whether it is the mirror image of what the source sees.
+        description: Such as "from the left, 12° cranial, mirrored". This and `mirrored` are None
+            if no pose was sought, and in a stored result that did not record them.
     """
 
     verdict: Verdict
     reason: str
     score: float | None
     polarity: Polarity
+    mirrored: bool | None = None
+    description: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +79,10 @@ class Registration:
     """Where the CT lies, and how far to trust that.
 
     Attributes:
-        world_from_ct: 4×4 and rigid: where the CT lies in the world of the given cameras.
+        world_from_ct: 4×4 and rigid: where the CT lies in the world of the exact cameras, or
+            else of the first view.
         cameras: For each view, the camera that takes the CT's own coordinates to pixels.
+            A view that is not exact gets its own pose and calibration.
         verdict: "confident"; "ambiguous" if another pose fits about as well; "failed" if none fits.
         reason: The verdict's, in a sentence.
         score: How well the bones' edges match the X-rays', from 0 to 1.
@@ -94,8 +103,8 @@ class Registration:
     uncertainty: Uncertainty
     views: tuple[ViewResult, ...]
     center: Floats
-    history: tuple[Step, ...]
-    seconds: float
+    history: tuple[Step, ...] = ()
+    seconds: float = 0.0
 
     @property
     def polarities(self) -> tuple[Polarity, ...]:
@@ -105,6 +114,3 @@ class Registration:
     def center_shift(self) -> Floats:
         """How far `center` lies from where the given cameras had it, in the world's LPS mm."""
         return self.world_from_ct[:3] @ [*self.center, 1] - self.center
-
-    def doubted(self, verdict: Verdict, reason: str) -> "Registration":
-        return replace(self, verdict=verdict, reason=reason)

@@ -10,6 +10,7 @@ from swarmfit._progress import Watcher, unwatched
 from swarmfit.optimize.strategy import Strategy, StrategyLike, as_strategy
 from swarmfit.xray.registration import schedule
 from swarmfit.xray.registration.search import Search
+from swarmfit.xray.renderers import Device, resolve_device
 from swarmfit.xray.similarity import Metric, check_metric
 
 
@@ -30,15 +31,21 @@ class Settings:
     """What lasts from one search to the next. The arguments are those of `register`."""
 
     def __init__(
-        self, metric: Metric, strategy: StrategyLike, rng: Seed, progress: Watcher | None
+        self,
+        metric: Metric,
+        strategy: StrategyLike,
+        device: Device,
+        rng: Seed,
+        progress: Watcher | None,
     ) -> None:
         check_metric(metric)
         self.metric, self._strategy = metric, as_strategy(strategy)
+        self._device = resolve_device(device)
         self._rng, self._progress = np.random.default_rng(rng), progress or unwatched
 
     def new_search(self, own_strategy: Strategy = schedule.STRATEGY) -> Search:
         """`own_strategy` is the one that the search was tuned with, which "auto" stands for."""
-        return Search(self._strategy or own_strategy, self._rng, self._progress)
+        return Search(self._strategy or own_strategy, self._device, self._rng, self._progress)
 
 
 def as_limits(max_rotation: float, max_translation: float) -> dict[str, float]:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
-from scipy.spatial.transform import Rotation
 
 from swarmfit import _native
 from swarmfit._arrays import Floats, Ints
-from swarmfit.xray.geometry import project, rotations_about, transform_points
+from swarmfit.xray.geometry import project, rotations_about, transform_points, turns_between
 from swarmfit.xray.registration.candidates import Candidates
 from swarmfit.xray.registration.cost import Cost
 from swarmfit.xray.similarity import PATCH, Target
@@ -131,6 +130,4 @@ def _turns_that_shift(camera: Floats, point: Floats, shifts: Floats) -> Floats:
     """Rotations about the source that shift a point's image. They shift all depths alike."""
     pixels = project(camera, point[None]) + np.r_[[[0, 0]], shifts]
     rays = np.insert(pixels, 2, 1, axis=1) @ np.linalg.inv(camera[:, :3]).T
-    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-    quaternions = np.c_[np.cross(rays[0], rays[1:]), 1 + rays[1:] @ rays[0]]
-    return Rotation.from_quat(quaternions).as_matrix()
+    return turns_between(rays[0], rays[1:])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg
@@ -12,6 +12,7 @@ from swarmfit._arrays import Floats
 from swarmfit.xray.geometry import camera_axes, rotations_about, transform_points
 from swarmfit.xray.registration.candidates import Candidates
 from swarmfit.xray.registration.cost import Cost, PyramidLevel
+from swarmfit.xray.registration.free_camera import CALIBRATION, Term
 from swarmfit.xray.registration.gauss_newton import Quadratics, step_metric
 from swarmfit.xray.registration.problem import Problem
 from swarmfit.xray.registration.shifts import best_shifts
@@ -32,7 +33,7 @@ _SAME_SHIFT = 1.5
 
 
 class Starts(Protocol):
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
         """New candidates. `best` are the vectors found so far, the best first."""
 
 
@@ -45,8 +46,8 @@ class GlobalSwarms:
     particles: int
     iterations: int
 
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
-        cost = Cost(problem, self.level, problem.moving.device)
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
+        cost = Cost(problem, self.level, swarms.device)
         centers = problem.guess.repeat(self.count, axis=0)
         return swarms(cost, centers, np.diag(problem.limits), self.particles, self.iterations)
 
@@ -62,8 +63,8 @@ class LocalSwarms:
     pixels: float
     within_limits: bool = False
 
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
-        cost = Cost(problem, self.level, problem.moving.device)
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
+        cost = Cost(problem, self.level, swarms.device)
         scales = problem.parameterization.scales
         sizes, directions = np.linalg.eigh(step_metric(cost, best[0]) * np.outer(scales, scales))
         axes = (directions * np.minimum(self.pixels / np.sqrt(sizes), _WIDEST_SWARM)).T * scales
@@ -79,7 +80,7 @@ class SidePeaks:
     level: PyramidLevel
     count: int
 
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
         cost = Cost(problem, self.level)
         scores, _, curvatures = Quadratics.at(cost, best[:1])
         sizes, axes = linalg.eigh(curvatures[0], step_metric(cost, best[0]))
@@ -104,7 +105,7 @@ class Shifts:
     reach: float
     keep: int
 
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
         turns = np.array(self.turns)
         turned = np.concatenate([_turned(problem, each, turns) for each in best[: self.count]])
         reach = min(self.reach, 2 * problem.size)  # or a tiny bone would need a huge canvas
@@ -123,7 +124,7 @@ class OtherVertebrae:
     reach: float
     keep: int
 
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
         cost, heights = Cost(problem, self.level), problem.moving.sample_points[:, 2]
         beyond = max(max(target.shape) for target in cost.targets) * cost.pixel / 2 - self.reach
         ends = np.array([heights.min() - beyond, heights.max() + beyond])
@@ -146,7 +147,7 @@ class GlobalShifts:
     count: int
     keep: int
 
-    def __call__(self, problem: Problem, best: Floats, swarms: SwarmOptimizer) -> Candidates:
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
         cost, guess = Cost(problem, self.level), problem.guess[0]
         degrees, millimetres = problem.parameterization.extent(problem.points_in_view(guess))
         # Further than across the whole X-ray, a shift shows nothing.
@@ -160,12 +161,54 @@ class GlobalShifts:
         return _distinct_shifts(cost, turned, reach, self.keep)
 
 
+@dataclass(frozen=True)
+class OtherSide:
+    """For a free camera: the best pose's twin, which is mirrored and seen from the other side.
+
+    Only the perspective tells the two apart.
+    """
+
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
+        signs = -np.sign(best[:1, Term.PERSPECTIVE])
+        return Candidates(
+            problem.parameterization.with_usual_perspective(best[:1], signs), np.ones(1)
+        )
+
+
+@dataclass(frozen=True)
+class Undistorted:
+    """For a free camera: the best `count` poses, with a plain calibration."""
+
+    count: int
+
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
+        best = best[: self.count]
+        plain = problem.parameterization.with_usual_perspective(
+            best, np.sign(best[:, Term.PERSPECTIVE])
+        )
+        plain[:, CALIBRATION] = 0
+        return Candidates(plain, np.ones(len(plain)))
+
+
+@dataclass(frozen=True)
+class LeftForRight:
+    """For a free camera: `shifts` of the two poses that take the patient's left for the right."""
+
+    shifts: Shifts
+
+    def __call__(self, problem: Problem[Any], best: Floats, swarms: SwarmOptimizer) -> Candidates:
+        swapped = problem.parameterization.reflected(best[0], problem.moving.reflection)
+        twins = swapped, OtherSide()(problem, swapped, swarms).vectors
+        found = (self.shifts(problem, twin, swarms) for twin in twins)
+        return Candidates.ranked(*(np.concatenate(parts) for parts in zip(*found, strict=True)))
+
+
 def _distinct_shifts(cost: Cost, vectors: Floats, reach: float, keep: int) -> Candidates:
     found = best_shifts(cost, vectors, reach)
     return found.distinct(cost.problem, _SAME_SHIFT * cost.pixel, keep)
 
 
-def _turned(problem: Problem, vector: Floats, turns: Floats) -> Floats:
+def _turned(problem: Problem[Any], vector: Floats, turns: Floats) -> Floats:
     """`vector`, turned about the bones in view by rotation vectors along the first camera's axes."""
     scenes = problem.parameterization.scenes(vector[None])
     pose = scenes.world_from_ct[0]

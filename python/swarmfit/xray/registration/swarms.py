@@ -11,6 +11,7 @@ from swarmfit.optimize.strategy import Strategy
 from swarmfit.optimize.swarm import Swarm
 from swarmfit.xray.registration.candidates import Candidates
 from swarmfit.xray.registration.cost import Cost
+from swarmfit.xray.renderers import Device
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class SwarmOptimizer:
     """`report` is given each iteration's cost, count of vectors, and best score so far."""
 
     strategy: Strategy
+    device: Device
     rng: np.random.Generator
     report: Callable[[Cost, int, float], None]
 

@@ -16,9 +16,11 @@ from swarmfit.xray.registration.result import Verdict
 # A pose is trusted only if it stays right this many standard deviations away.
 _DEVIATIONS = 3
 # However significant a peak is, a rival within this many standard errors may be the truth.
-_LEAST_LEAD = 1.0
+LEAST_LEAD = 1.0
 # A peak this many mm beside the pose is the pose's own, whatever limit lies between them.
 _SAME_PEAK_MM = 0.5
+_USE_DEFAULTS = "Use the default metric and search."
+_SHOW_MORE = "add a view from another side, or use a wider field or a higher dose"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Rule:
 
     Attributes:
         chance: The significance that the best of many wrong poses seldom passes.
-        weight: A peak's evidence is its lead, plus this times the logarithm of its significance.
+        weight: A peak's evidence is its lead, plus this times the logarithm of its best significance.
         least_evidence: Of a peak that is trusted.
         most_mirror: Of a view's score, the most that the patient's mirror image may reach.
         least_agreement: Of each view with the common pose.
@@ -42,14 +44,14 @@ class Rule:
     least_support: float
 
     def evidence(self, peak: Peak) -> float:
-        return peak.lead + self.weight * math.log(peak.significance + 1e-9)
+        return peak.lead + self.weight * math.log(peak.best_significance + 1e-9)
 
     def is_clear(self, significance: float) -> bool:
         """Whether a fit is far enough above chance to be named as the cause of a doubt."""
         return significance > 1.5 * self.chance
 
     def trusts(self, peak: Peak) -> bool:
-        return peak.lead >= _LEAST_LEAD and self.evidence(peak) >= self.least_evidence
+        return peak.lead >= LEAST_LEAD and self.evidence(peak) >= self.least_evidence
 
 
 RULE = Rule(
@@ -60,7 +62,7 @@ RULE = Rule(
     least_agreement=0.84,
     least_support=0.89,
 )
-"""As `benches/calibration.py` prints it."""
+"""From `benches/calibration.py` with the seeds 1100 to 1130."""
 
 
 class Judgement(NamedTuple):
@@ -71,22 +73,23 @@ class Judgement(NamedTuple):
     is_final: bool = False
 
 
-_CONFIDENT = Judgement(Verdict.CONFIDENT, "One pose fits clearly best.", is_final=True)
+CLEAR_FIT = "One pose fits clearly best."
+CONFIDENT = Judgement(Verdict.CONFIDENT, CLEAR_FIT, is_final=True)
 
 
 def judge(fit: FitDiagnostics, rule: Rule = RULE) -> tuple[Judgement, list[Judgement]]:
     """The pose's judgement, and each view's. A view's own fault comes before the pose's."""
     several = len(fit.views) > 1
     faults = [
-        _fault_of(fit, view, f"view {number}" if several else "the X-ray", rule)
+        fault_of(fit, view, f"view {number}" if several else "the X-ray", rule)
         for number, view in enumerate(fit.views, 1)
     ]
-    common = _past_a_limit(fit, rule)
+    common = past_a_limit(fit, rule)
     # If no view fits anywhere, none of them is to blame.
     has_any_fit = rule.trusts(fit.peak) or any(v.peak.significance > rule.chance for v in fit.views)
     if several and has_any_fit and not common:
         for index, agreement in enumerate(agreements(fit)):
-            conflict = _conflict_of(fit.views[index], agreement, index + 1, rule)
+            conflict = conflict_of(fit.views[index], agreement, index + 1, rule)
             faults[index] = faults[index] or conflict
     if found := [fault for fault in faults if fault]:
         is_final = any(fault.is_final for fault in found)
@@ -94,7 +97,7 @@ def judge(fit: FitDiagnostics, rule: Rule = RULE) -> tuple[Judgement, list[Judge
         return overall, [
             fault or _judge_alone(view, rule) for fault, view in zip(faults, fit.views, strict=True)
         ]
-    overall = common or _doubt_of(fit.peak, rule) or _CONFIDENT
+    overall = common or _doubt_of(fit.peak, rule, fit.is_calibrated) or CONFIDENT
     return overall, [overall] * len(fit.views)
 
 
@@ -118,26 +121,12 @@ def agreements(fit: FitDiagnostics) -> list[float]:
     return [agreement(peak) for peak in peaks]
 
 
-def doubt_of_level(common: FitDiagnostics, rule: Rule = RULE) -> str | None:
-    """Why a bone's label may lie on the wrong vertebra, though the bone itself fits well.
-
-    A bent spine fits loosely as a whole, which is no cause for doubt unless it fits elsewhere too.
-    """
-    peak = common.peak
-    faults = (_fault_of(common, view, "an X-ray", rule) for view in common.views)
-    if fault := next(filter(None, faults), None) or _past_a_limit(common, rule):
-        return f"The whole CT does not fit, so this may be the wrong bone. {fault.reason}"
-    if not rule.trusts(replace(peak, lead=peak.distant_lead)):
-        return (
-            "The whole CT has no clear fit, so this may be the wrong bone: use a wider field, or"
-            " one that shows an end of the spine."
-        )
-    return None
+def is_at_its_level(peak: Peak, rule: Rule = RULE) -> bool:
+    """Whether a rigid fit is clear of all that lie on other vertebrae."""
+    return rule.trusts(replace(peak, lead=peak.distant_lead))
 
 
-def _fault_of(
-    fit: FitDiagnostics, view: ViewDiagnostics, name: str, rule: Rule
-) -> Judgement | None:
+def fault_of(fit: FitDiagnostics, view: ViewDiagnostics, name: str, rule: Rule) -> Judgement | None:
     """What is wrong with an X-ray, whatever the other views show."""
     if view.is_blank:
         reason = (
@@ -159,7 +148,7 @@ def _fault_of(
     return None
 
 
-def _conflict_of(
+def conflict_of(
     view: ViewDiagnostics, agreement: float, number: int, rule: Rule
 ) -> Judgement | None:
     """Whether one of several views speaks against their common pose."""
@@ -183,10 +172,10 @@ def _conflict_of(
 
 def _judge_alone(view: ViewDiagnostics, rule: Rule) -> Judgement:
     """A view with no fault of its own, beside one that has one."""
-    return _doubt_of(view.peak, rule, "The other views pull it away.") or _CONFIDENT
+    return _doubt_of(view.peak, rule, True, "The other views pull it away.") or CONFIDENT
 
 
-def _past_a_limit(fit: FitDiagnostics, rule: Rule) -> Judgement | None:
+def past_a_limit(fit: FitDiagnostics, rule: Rule) -> Judgement | None:
     if not (fit.exceeded and fit.peak.offset > _SAME_PEAK_MM and rule.trusts(fit.peak)):
         return None
     needed = " and ".join(
@@ -197,29 +186,57 @@ def _past_a_limit(fit: FitDiagnostics, rule: Rule) -> Judgement | None:
 
 
 def _doubt_of(
-    peak: Peak, rule: Rule, advice: str = "Use the default metric and search."
+    peak: Peak, rule: Rule, is_calibrated: bool, advice: str = _USE_DEFAULTS
 ) -> Judgement | None:
     if not rule.trusts(peak):
         if peak.significance < rule.chance:
-            reason = (
-                "No pose fits better than chance: check that the X-ray shows this CT and is not"
-                " flipped, and that the camera is within the limits."
+            check = (
+                " and is not flipped, and that the camera is within the limits"
+                if is_calibrated
+                else ", or give its pixel spacing or a rough camera"
             )
+            reason = f"No pose fits better than chance: check that the X-ray shows this CT{check}."
             return Judgement(Verdict.FAILED, reason)
+        if peak.rival_is_twin and not is_calibrated:
+            return twin_fits(peak.rival_distance)
+        return rival_fits(peak.rival_distance)
+    if doubt := too_wide(peak) or beside_its_peak(peak, advice):
+        return doubt
+    if peak.twin_lead < LEAST_LEAD and peak.twin_distance > WRONG_MM / 2:
+        return twin_fits(peak.twin_distance)._replace(is_final=True)
+    if peak.twin_lead < LEAST_LEAD:
         reason = (
-            f"Another pose, {peak.rival_distance:.1f} mm away, fits about as well: add a view from"
-            " another side, or use a wider field or a higher dose."
+            f"{CLEAR_FIT} Its mirror twin from the other side fits about as well, so the source's"
+            f" side is unsure; but both put the bones within {WRONG_MM / 2:g} mm of one place."
         )
-        return Judgement(Verdict.AMBIGUOUS, reason)
-    if _DEVIATIONS * peak.spread > WRONG_MM:
-        reason = (
-            f"The X-rays fix the bones only to ±{peak.spread:.1f} mm: add a view from another"
-            " side, or use a wider field or a higher dose."
-        )
-        return Judgement(Verdict.AMBIGUOUS, reason, is_final=True)
-    if peak.offset > _SAME_PEAK_MM and peak.offset + _DEVIATIONS * peak.spread > WRONG_MM:
-        reason = f"The bones' edges fit best {peak.offset:.1f} mm from this pose. {advice}"
-        return Judgement(
-            Verdict.FAILED if peak.offset > WRONG_MM else Verdict.AMBIGUOUS, reason, is_final=True
-        )
+        return Judgement(Verdict.CONFIDENT, reason, is_final=True)
     return None
+
+
+def too_wide(peak: Peak, deviations: float = _DEVIATIONS) -> Judgement | None:
+    if deviations * peak.spread <= WRONG_MM:
+        return None
+    reason = f"The X-rays fix the bones only to ±{peak.spread:.1f} mm: {_SHOW_MORE}."
+    return Judgement(Verdict.AMBIGUOUS, reason, is_final=True)
+
+
+def beside_its_peak(peak: Peak, advice: str = _USE_DEFAULTS) -> Judgement | None:
+    if peak.offset <= _SAME_PEAK_MM or peak.offset + _DEVIATIONS * peak.spread <= WRONG_MM:
+        return None
+    reason = f"The bones' edges fit best {peak.offset:.1f} mm from this pose. {advice}"
+    return Judgement(
+        Verdict.FAILED if peak.offset > WRONG_MM else Verdict.AMBIGUOUS, reason, is_final=True
+    )
+
+
+def rival_fits(distance: float) -> Judgement:
+    reason = f"Another pose, {distance:.1f} mm away, fits about as well: {_SHOW_MORE}."
+    return Judgement(Verdict.AMBIGUOUS, reason)
+
+
+def twin_fits(distance: float) -> Judgement:
+    reason = (
+        f"The mirror twin, {distance:.1f} mm away, fits about as well, so left and right may be"
+        " swapped: give an exact camera, or use a wider field or a higher dose."
+    )
+    return Judgement(Verdict.AMBIGUOUS, reason)

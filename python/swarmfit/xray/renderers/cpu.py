@@ -13,15 +13,11 @@ from swarmfit.xray.volume import Grid
 class CpuKernel:
     def __init__(self, attenuation: Grid) -> None:
         steps = attenuation.world_from_index[:3, :3].tolist()
-        self._projector = _native.Projector(attenuation.values, steps)
+        self.projector = _native.Projector(attenuation.values, steps)
 
     def render(self, rays: Floats, images: Floats, coarse: bool) -> None:
-        self._projector.render(rays, images, coarse)
+        self.projector.render(rays, images, coarse)
 
     def score(self, rays: Sequence[Floats], targets: Sequence[Target]) -> Floats:
         pairs = zip(rays, targets, strict=True)
-        return np.array([self._projector.score(each, target.native) for each, target in pairs])
-
-    def linearize(self, rays: Floats, motions: Floats, target: Target) -> list[Floats]:
-        flat = motions.astype(np.float32).reshape(-1, 3, 4)
-        return self._projector.linearize(rays, flat, target.native)
+        return np.array([self.projector.score(each, target.native) for each, target in pairs])

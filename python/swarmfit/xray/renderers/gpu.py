@@ -74,7 +74,6 @@ class _Shared:
             settings = struct.pack("2I2f", columns, rows, target.floor, target.emphasis)
             planes = np.zeros((rows, columns, 4), np.float32)
             planes[..., :3] = np.moveaxis(target.planes, 0, -1)
-            planes[..., 3] = 0 if target.backdrop is None else target.backdrop
             self._scorers[target] = self.bind(
                 self.pipeline("score.wgsl", target.metric.replace("-", "_")),
                 self.device.create_buffer_with_data(data=settings, usage=_USE.UNIFORM),

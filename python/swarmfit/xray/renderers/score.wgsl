@@ -8,7 +8,7 @@ struct Settings {
 }
 
 @group(0) @binding(0) var<uniform> settings: Settings;
-// (weight, a, b) for each pixel of the X-ray, and the backdrop.
+// (weight, a, b) for each pixel of the X-ray.
 @group(0) @binding(1) var<storage> planes: array<vec4f>;
 @group(0) @binding(2) var<storage> images: array<f32>;
 @group(0) @binding(3) var<storage, read_write> scores: array<f32>;
@@ -48,7 +48,7 @@ fn pixels() -> u32 {
 }
 
 fn value(image: u32, pixel: u32) -> f32 {
-    return images[image * pixels() + pixel] + planes[pixel].w;
+    return images[image * pixels() + pixel];
 }
 
 // The outermost pixels have no weight, so any finite gradient will do there.
