@@ -2,8 +2,8 @@
 
     SWARMFIT_DATA=/path/to/data python benches/calibration.py [--seeds 1000:1030] [--keep rows.pickle]
 
-Each patient is judged by the rule that the other patients give. The rule that all of them give is
-printed last, for `RULE` in verdict.py.
+Each patient is judged by the rule that the other patients give. Then all are judged by the rule in
+use, and last the rule that all of them give is printed, for `RULE` in verdict.py.
 """
 
 import argparse
@@ -30,8 +30,8 @@ from swarmfit.xray.registration.diagnostics import WRONG_MM, FitDiagnostics
 from swarmfit.xray.registration.moving import MovingVolume
 from swarmfit.xray.registration.problem import Problem
 from swarmfit.xray.registration.settings import Settings
-from swarmfit.xray.registration.solve import assessed_rounds, is_settled
-from swarmfit.xray.registration.verdict import Rule, agreements, judge
+from swarmfit.xray.registration.solve import assessed, is_settled
+from swarmfit.xray.registration.verdict import RULE, Rule, agreements, judge
 
 RIGHT_MM = 1.0
 TAIL = 10
@@ -53,18 +53,15 @@ class Row(NamedTuple):
     rounds: list[Round]
 
 
-@functools.lru_cache(4)
-def prepared(ct):
-    return MovingVolume(ct, "cpu")
-
-
 def register(data, key):
     """As `xray.register` does, but with each round's diagnostics."""
     case = make_case(data, *key)
-    problem = Problem.rigid(prepared(case.ct), case.views, case.limits, margin=schedule.PAST_LIMITS)
-    search, rounds = Settings(METRIC, STRATEGY, key[2], None).new_search(), []
-    for fit in assessed_rounds(problem, schedule.WHOLE_CT, search):
-        cameras = [view.camera.moved(fit.world_from_ct) for view in case.views]
+    problem = Problem.rigid(
+        MovingVolume.of(case.ct), case.views, case.limits, margin=schedule.PAST_LIMITS
+    )
+    search, rounds = Settings(METRIC, STRATEGY, "cpu", key[2], None).new_search(), []
+    for fit in assessed(search.rounds(problem, schedule.WHOLE_CT), schedule.WHOLE_CT.patience):
+        cameras = problem.found_cameras(fit.findings.vector)
         rounds.append(Round(case.error(SimpleNamespace(cameras=cameras)), fit.diagnostics))
     return Row(*key, rounds)
 
@@ -151,7 +148,7 @@ def outcome(row, rule):
     stops = (
         each
         for number, each in enumerate(row.rounds, 1)
-        if is_settled(each.fit, number, schedule.WHOLE_CT, rule)
+        if is_settled(each.fit, number, schedule.WHOLE_CT.patience, rule)
     )
     error, fit = next(stops, row.rounds[-1])
     return error, judge(fit, rule)[0].verdict == "confident"
@@ -184,7 +181,7 @@ def report(rows, rules):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", default="1100:1131", help="each gives 80 cases")
+    parser.add_argument("--seeds", default="1200:1222", help="each gives 80 cases")
     parser.add_argument("--keep", type=Path, help="a file for the diagnostics; read if it exists")
     arguments = parser.parse_args()
     if arguments.keep and arguments.keep.exists():
@@ -196,6 +193,8 @@ def main():
             arguments.keep.write_bytes(pickle.dumps(rows))
     others = {ct: [row for row in rows if PATIENT_OF[row.ct] != PATIENT_OF[ct]] for ct in FILES}
     report(rows, {ct: fit_rule(others[ct]) for ct in FILES})
+    print("With the rule in use:")
+    report(rows, dict.fromkeys(FILES, RULE))
     print(fit_rule(rows))
 
 

@@ -90,7 +90,7 @@ def pincushion(image, pixels, strength):
     return image, pixels + offsets - undistorted(offsets)
 
 
-def _target(data, name, rng):
+def spine_target(data, name, rng):
     points = spine_points(data, name)
     near = points[np.linalg.norm(points - rng.choice(points), axis=1) < 35]
     return rng.choice(near, 24)
@@ -138,7 +138,7 @@ def is_cropped(kind, seed):
 def make_case(data, name, kind, seed):
     rng = np.random.default_rng([seed, KINDS.index(kind), list(FILES).index(name)])
     ct = (poorer_scan if rng.random() < 0.4 else scan)(data, name)
-    points = _target(data, name, rng)
+    points = spine_target(data, name, rng)
     target = points.mean(axis=0)
     if is_cropped(kind, seed):
         ct = _one_vertebra(ct, target)
@@ -162,7 +162,7 @@ def make_case(data, name, kind, seed):
         if kind == "other-patient" or (kind == "second-foreign" and index):
             others = [other for other in FILES if PATIENT_OF[other] != PATIENT_OF[name]]
             shown = others[seed % len(others)]
-            seen = _target(data, shown, rng).mean(axis=0)
+            seen = spine_target(data, shown, rng).mean(axis=0)
         body = patient(data, shown, -8 if list(FILES).index(shown) % 2 else 12)
         moved = camera.moved(rigid([0, 0, 0], target - seen))
         images.append(processed(radiograph(body, moved, seen, rng, photons=(2.7, 4.5)), rng))
